@@ -1,6 +1,7 @@
 """What the sections share: running commands, taking turns, and printing."""
 
 import os
+import random
 import re
 import select
 import shutil
@@ -144,13 +145,15 @@ def peer(name: str) -> Path | None:
 def take_turns(
     cases: Mapping[str, Callable[[], T]], rounds: int, most_seconds: float = float("inf")
 ) -> dict[str, list[T]]:
-    """So that a drifting machine affects the cases alike. Each round starts with the next case."""
+    """So that a drifting machine affects the cases alike.
+
+    The order changes, since a GPU at its power limit is faster after a case that let it rest.
+    """
     samples: dict[str, list[T]] = {name: [] for name in cases}
-    names, deadline = list(cases), time.monotonic() + most_seconds
+    order, deadline = random.Random(0), time.monotonic() + most_seconds
     for _ in range(rounds):
-        for name in names:
+        for name in order.sample(list(cases), len(cases)):
             samples[name].append(cases[name]())
-        names = names[1:] + names[:1]
         if time.monotonic() > deadline:
             break
     return samples

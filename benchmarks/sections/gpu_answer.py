@@ -56,6 +56,7 @@ def main(settings: Settings) -> None:
                 try:
                     for part, seconds in finish(name, jobs[number, name], settings).items():
                         samples[part].append(seconds)
+                        print(f"  round {number + 1}, {part}: {seconds:.2f} s")
                 except Failed as failure:
                     print(f"  {name}: left out: {failure}")
             if time.monotonic() > deadline:

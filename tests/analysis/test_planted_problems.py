@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support.analyses import analysis_of
 from support.commands import REPOSITORY, record, wavetap
-from support.cuda_runs import SAVED, has_gpu, saved_run
+from support.cuda_runs import has_gpu, saved_run
 from support.saved_captures import save_without_paths
 
 PROBLEMS = REPOSITORY / "examples/problems"
@@ -27,7 +27,6 @@ PLANTED = {
     "leak": ("leak", "allocations"),
     "slow_rank": ("straggler", "rank 1"),
 }
-RECORDED = [name for name in PLANTED if (SAVED / f"problem_{name}.tar.xz").exists()]
 
 
 def is_as_planted(name, findings):
@@ -69,10 +68,8 @@ def test_every_example_has_an_expected_finding():
     assert {path.stem for path in PROBLEMS.glob("*.py")} == {*PLANTED, "training"}
 
 
-def test_saved_captures_have_their_planted_problem_as_the_top_finding(tmp_path):
-    """The CUDA tests' training run is too small for its GPU, though not on purpose."""
-    archives = {name: f"problem_{name}" for name in RECORDED}
-    for name, saved in ({"tiny_launches": "training"} | archives).items():
-        capture = saved_run(saved, tmp_path / name).capture
-        findings = [finding._asdict() for finding in analysis_of(capture).findings]
-        assert is_as_planted(name, findings), (name, findings)
+@pytest.mark.parametrize("name", PLANTED)
+def test_saved_captures_have_their_planted_problem_as_the_top_finding(name, tmp_path):
+    capture = saved_run(f"problem_{name}", tmp_path).capture
+    findings = [finding._asdict() for finding in analysis_of(capture).findings]
+    assert is_as_planted(name, findings), findings
