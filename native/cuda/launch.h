@@ -41,6 +41,8 @@ class Meter {
   virtual void leave_out(const Launch& launch, size_t group, const std::string& reason) = 0;
   // Before the context is destroyed. Null stands for all of them.
   virtual void release(CUcontext) {}
+  // Whether what it keeps after `end` is in the way of other launches and other processes.
+  virtual bool must_yield() const { return false; }
 };
 
 }  // namespace wavetap::cuda

@@ -201,6 +201,7 @@ void stand_in_destroy() {
   LOCK;
   unsigned gpu = gpu_of(current);
   REQUIRE(!pm_samplers.count(gpu) && !(samplers.count(gpu) && samplers[gpu].context == current));
+  REQUIRE(!(range_profilers.count(gpu) && range_profilers[gpu].context == current));
   loaded_in.erase(current);
 }
 
@@ -246,6 +247,8 @@ int stand_in_callbacks() {
   LOCK;
   return callbacks.size();
 }
+
+int stand_in_range_sessions_begun() { return range_sessions_begun; }
 
 // How many sessions are open.
 int stand_in_sessions() {
