@@ -6,10 +6,11 @@ import time
 from collections import defaultdict
 
 from harness import Failed, Settings, show_medians, verdict
-from step_jobs import ALONE, NSYS, OURS, PATIENCE_SECONDS, PROTON, TORCH, Job, recorders, started
+from step_jobs import ALONE, NSYS, OURS, PROTON, TORCH, Job, recorders, started
 
 STEPS = 300
 MOST_SECONDS = 30  # No round starts after that.
+ENDING_SECONDS = 20  # For the exit, and again for the answer. A peer may hang.
 # What each leaves behind, and a word that shows kernels in it.
 PRODUCTS = {
     OURS: ("log", b"kernel"),
@@ -28,10 +29,10 @@ def finish(name: str, job: Job, settings: Settings) -> dict[str, float]:
             job.close()
             seconds = {"stop": stopping, "export": exporting}
         else:
-            select.select([program], [], [], PATIENCE_SECONDS)
+            select.select([program], [], [], ENDING_SECONDS)
             seconds = {"from last step to exit": (gone := time.monotonic()) - ended}
     if name in (OURS, NSYS):
-        deadline = gone + PATIENCE_SECONDS
+        deadline = gone + ENDING_SECONDS
         while job.process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.002)  # Popen.wait would sleep up to 50 ms at a time.
         if job.process.poll() is None:
