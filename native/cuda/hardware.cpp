@@ -158,11 +158,13 @@ void Hardware::enter(Call& call) {
   Launch& launch = call.launch;
   Gpu& device = call.gpu;
   if (mode_ == kStreams) {
-    if (launch.kind != Launch::kCaptureChange && is_recording_) device.stream->start();
+    if (launch.runs_kernels() && is_recording_) device.stream->start();
     return;
   }
-  call.was_capturing = profiler_.is_capturing(launch.stream);
-  if (launch.kind != Launch::kCaptureChange && !call.was_capturing) {
+  // Ending a session waits for the GPU, so it must come before the GPU waits for the program.
+  if (launch.kind == Launch::kWait && !device.meter->must_yield()) return;
+  call.was_capturing = launch.kind != Launch::kWait && profiler_.is_capturing(launch.stream);
+  if (launch.runs_kernels() && !call.was_capturing) {
     if (launch.kind == Launch::kKernel) launch.dispatch_id = dispatches::add(launch.correlation_id);
     if (is_recording_) measure(call);
   }

@@ -85,12 +85,13 @@ def test_launches_in_a_row_share_a_session_that_yields_to_others(stand_in, tmp_p
         "print(cuda.stand_in_range_sessions_begun())",
         # The stand-in aborts if a session outlives its context, or meets a launch that is not its.
         "launch('plain'); launch('chosen', 21); graph(); launch('chosen', 22)",
-        "use(0, 1); launch('chosen', 23); destroy(); use(0, 0); launch('chosen', 24)",
+        "cuda.stand_in_host_function(); launch('chosen', 23)",
+        "use(0, 1); launch('chosen', 24); destroy(); use(0, 0); launch('chosen', 25)",
         "import signal; signal.alarm(20)\nwhile sessions(): time.sleep(0.01)",
     )
     assert int(recording.stdout) < 5  # One, unless the machine stalled.
     assert recording.rows(VALUES) == [
-        row for blocks in range(1, 25) for row in measured("chosen", blocks, READ)
+        row for blocks in range(1, 26) for row in measured("chosen", blocks, READ)
     ]
     assert recording.counts("kernels")["plain"] == 1
 

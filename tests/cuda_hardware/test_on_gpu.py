@@ -78,6 +78,7 @@ def measure(work, tmp_path):
             if name in SAVED and (destination := os.environ.get("WAVETAP_SAVE_CAPTURES")):
                 (directory / "stdout.txt").touch()
                 save_without_paths(directory, f"{destination}/{name}.tar.xz", [work, tmp_path])
+        (recording.capture,) = directory.rglob("*.wavetap")  # An input file's job has a folder.
         show(recording)
         return recording
 
@@ -212,8 +213,7 @@ def test_groups_take_turns_in_a_row(measure, tmp_path):
     (given := tmp_path / "turns.json").write_text(
         json.dumps({"jobs": [{"pmc_groups": [[BLOCKS], [FMA, READ]], "pmc_group_interval": 50}]})
     )
-    recording = measure("pmc_turns", ["./measured", "in_a_row"], "-i", given)
-    (recording.capture,) = tmp_path.rglob("*.wavetap")
+    recording = measure("pmc_turns", "in_a_row", "-i", given)
     turns = [*range(1, 51), *range(101, 151)]
     assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in turns]
     assert (

@@ -238,6 +238,15 @@ void stand_in_capture(long stream, bool on) {
   });
 }
 
+// The real CUPTI would hang in ending a session while such a function waits for the program.
+void stand_in_host_function() {
+  call(ID(cuLaunchHostFunc), &callbacks, nullptr, [](uint32_t) {
+    LOCK;
+    REQUIRE(!range_profilers.count(gpu_of(current)));
+    return CUDA_SUCCESS;
+  });
+}
+
 void stand_in_profile(bool on) {
   call(on ? ID(cuProfilerStart) : ID(cuProfilerStop), nullptr, nullptr,
        [](uint32_t) { return CUDA_SUCCESS; });
