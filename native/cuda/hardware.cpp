@@ -12,9 +12,6 @@ namespace wavetap::cuda {
 namespace {
 
 constexpr std::chrono::seconds kPatience{2};
-constexpr std::chrono::milliseconds kMoment{1};
-// About what it takes to set the counters up again.
-constexpr uint64_t kLongestKeptNs = 200'000'000;
 constexpr uint64_t kSuspiciousNs = 30'000'000'000;
 
 bool wants_pc_samples() { return !settings().variable("WAVETAP_PC_SAMPLING").empty(); }
@@ -158,33 +155,18 @@ void Hardware::enter(Call& call) {
   Launch& launch = call.launch;
   Gpu& device = call.gpu;
   if (mode_ == kStreams) {
-    if (launch.runs_kernels() && is_recording_) device.stream->start();
+    if (launch.kind != Launch::kCaptureChange && is_recording_) device.stream->start();
     return;
   }
-  // Ending a session waits for the GPU, so it must come before the GPU waits for the program.
-  if (launch.kind == Launch::kWait && !device.meter->must_yield()) return;
-  call.was_capturing = launch.kind != Launch::kWait && profiler_.is_capturing(launch.stream);
-  if (launch.runs_kernels() && !call.was_capturing) {
+  call.was_capturing = profiler_.is_capturing(launch.stream);
+  if (launch.kind != Launch::kCaptureChange && !call.was_capturing) {
     if (launch.kind == Launch::kKernel) launch.dispatch_id = dispatches::add(launch.correlation_id);
     if (is_recording_) measure(call);
   }
   if (call.hold == Call::kAlone) return;
-  share(device);
+  device.gate.lock_shared();
   call.hold = Call::kShared;
   if (is_over_) device.gate.unlock_shared(), call.hold = Call::kNone;  // We may hear no more.
-}
-
-void Hardware::share(Gpu& device) {
-  ++device.others_waiting;
-  while (device.kept_since_ns) try_to_yield(device);
-  device.gate.lock_shared();
-  --device.others_waiting;
-}
-
-// Only for a moment: another thread may have done it meanwhile, and be in a long launch call.
-void Hardware::try_to_yield(Gpu& device) {
-  std::unique_lock alone(device.gate, std::chrono::system_clock::now() + kMoment);
-  if (alone && device.kept_since_ns.exchange(0)) device.meter->release(nullptr);
 }
 
 void Hardware::measure(Call& call) {
@@ -227,11 +209,6 @@ void Hardware::leave(Call& call, bool has_run) {
   if (call.hold == Call::kAlone) {
     profiler_.synchronize();
     device.meter->end(launch, has_run);
-    if (device.meter->must_yield()) {
-      // In this order: either we see a launch that waits, or it sees that it must make us yield.
-      device.kept_since_ns = system_time_ns();
-      if (device.others_waiting) device.meter->release(nullptr), device.kept_since_ns = 0;
-    }
     device.measuring_since_ns = 0;
     return device.gate.unlock();
   }
@@ -273,8 +250,7 @@ void Hardware::flush() {
   Inside inside;
   for (Gpu* device : gpus()) {
     if (device->stream) device->stream->flush();
-    uint64_t since_ns = device->measuring_since_ns, kept_ns = device->kept_since_ns;
-    if (!since_ns && kept_ns && system_time_ns() > kept_ns + kLongestKeptNs) try_to_yield(*device);
+    uint64_t since_ns = device->measuring_since_ns;
     if (since_ns && system_time_ns() > since_ns + kSuspiciousNs) {
       notice_once(
           "a launch has been waiting for 30 s, as measured kernels run one at a time. If a kernel "

@@ -35,9 +35,6 @@ class Hardware {
     // Held through each launch call: alone for one that is measured, and otherwise shared.
     std::shared_timed_mutex gate;
     std::atomic<uint64_t> measuring_since_ns{0};
-    // Not 0 while the meter keeps what it must yield: when it was last used.
-    std::atomic<uint64_t> kept_since_ns{0};
-    std::atomic<int> others_waiting{0};  // Launches that are not measured, at the gate.
     std::unique_ptr<Meter> meter;
     std::unique_ptr<CounterStream> stream;
   };
@@ -48,8 +45,6 @@ class Hardware {
   std::vector<Gpu*> gpus();
   void enter(Call& call);
   void measure(Call& call);
-  void share(Gpu& device);
-  void try_to_yield(Gpu& device);
   void leave(Call& call, bool has_run);
   void note_ending(CUcontext context);
   void note_module(CUpti_CallbackId id, const CUpti_ResourceData& resource);

@@ -1,7 +1,5 @@
 #include "cuda/range_session.h"
 
-#include <utility>
-
 namespace wavetap::cuda {
 namespace {
 
@@ -14,19 +12,14 @@ constexpr size_t kRanges = 2;
   auto name = WAVETAP_PARAMETERS(CUpti_RangeProfiler_##Type##_Params, last); \
   name.pRangeProfilerObject = object_
 
-RangeSession::RangeSession(const Profiler& profiler, Attempt& attempt, CUcontext measured)
-    : context(measured), profiler_(profiler) {
+RangeSession::RangeSession(const Profiler& profiler, Attempt& attempt, MetricSet& metrics,
+                           CUcontext context)
+    : profiler_(profiler), metrics_(metrics) {
   PARAMETERS(enable, Enable, pRangeProfilerObject);
   enable.ctx = context;
-  if (attempt(profiler_.cuptiRangeProfilerEnable, enable)) object_ = enable.pRangeProfilerObject;
-}
-
-void RangeSession::start(Attempt& attempt, MetricSet& metrics) {
-  if (std::exchange(metrics_, &metrics) == &metrics) {
-    clear_data(attempt);
-  } else {
-    configure(attempt);
-  }
+  if (!attempt(profiler_.cuptiRangeProfilerEnable, enable)) return;
+  object_ = enable.pRangeProfilerObject;
+  configure(attempt);
 
   PARAMETERS(start, Start, pRangeProfilerObject);
   if (!attempt(profiler_.cuptiRangeProfilerStart, start)) return;
@@ -39,16 +32,20 @@ void RangeSession::start(Attempt& attempt, MetricSet& metrics) {
 
 void RangeSession::configure(Attempt& attempt) {
   PARAMETERS(size, GetCounterDataSize, counterDataSize);
-  size.pMetricNames = metrics_->names.data();
-  size.numMetrics = metrics_->names.size();
+  size.pMetricNames = metrics_.names.data();
+  size.numMetrics = metrics_.names.size();
   size.maxNumOfRanges = size.maxNumRangeTreeNodes = kRanges;
   attempt(profiler_.cuptiRangeProfilerGetCounterDataSize, size);
   data_.resize(size.counterDataSize);
-  clear_data(attempt);
+
+  PARAMETERS(clear, CounterDataImage_Initialize, pCounterData);
+  clear.counterDataSize = data_.size();
+  clear.pCounterData = data_.data();
+  attempt(profiler_.cuptiRangeProfilerCounterDataImageInitialize, clear);
 
   PARAMETERS(config, SetConfig, targetNestingLevel);
-  config.configSize = metrics_->config.size();
-  config.pConfig = metrics_->config.data();
+  config.configSize = metrics_.config.size();
+  config.pConfig = metrics_.config.data();
   config.counterDataImageSize = data_.size();
   config.pCounterDataImage = data_.data();
   config.range = CUPTI_AutoRange;
@@ -56,13 +53,6 @@ void RangeSession::configure(Attempt& attempt) {
   config.maxRangesPerPass = kRanges;
   config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel = 1;
   attempt(profiler_.cuptiRangeProfilerSetConfig, config);
-}
-
-void RangeSession::clear_data(Attempt& attempt) {
-  PARAMETERS(clear, CounterDataImage_Initialize, pCounterData);
-  clear.counterDataSize = data_.size();
-  clear.pCounterData = data_.data();
-  attempt(profiler_.cuptiRangeProfilerCounterDataImageInitialize, clear);
 }
 
 std::vector<double> RangeSession::finish(Attempt& attempt) {
@@ -82,7 +72,7 @@ std::vector<double> RangeSession::finish(Attempt& attempt) {
   kernels_seen = info.numTotalRanges + decode.numOfRangeDropped;
   if (!attempt || info.numTotalRanges != 1 || kernels_seen != 1) return {};
 
-  std::vector<double> values = metrics_->evaluate(attempt, data_, 0);
+  std::vector<double> values = metrics_.evaluate(attempt, data_, 0);
   return attempt ? values : std::vector<double>();
 }
 

@@ -77,25 +77,6 @@ def test_several_passes_in_one_run_give_each_launch_one_true_row(stand_in, tmp_p
     assert not verdicts(recording.capture)[0].problems
 
 
-def test_launches_in_a_row_share_a_session_that_yields_to_others(stand_in, tmp_path):
-    recording = stand_in.record(
-        tmp_path,
-        ["--pmc", READ, "--kernel-include-regex", "chosen"],
-        "for blocks in range(1, 21): launch('chosen', blocks)",
-        "print(cuda.stand_in_range_sessions_begun())",
-        # The stand-in aborts if a session outlives its context, or meets a launch that is not its.
-        "launch('plain'); launch('chosen', 21); graph(); launch('chosen', 22)",
-        "cuda.stand_in_host_function(); launch('chosen', 23)",
-        "use(0, 1); launch('chosen', 24); destroy(); use(0, 0); launch('chosen', 25)",
-        "import signal; signal.alarm(20)\nwhile sessions(): time.sleep(0.01)",
-    )
-    assert int(recording.stdout) < 5  # One, unless the machine stalled.
-    assert recording.rows(VALUES) == [
-        row for blocks in range(1, 26) for row in measured("chosen", blocks, READ)
-    ]
-    assert recording.counts("kernels")["plain"] == 1
-
-
 def test_threads_in_several_contexts_on_two_gpus(stand_in, tmp_path):
     options = ["--pmc", READ, f"{CYCLES}:device=1", "--kernel-include-regex", "^chosen"]
     recording = stand_in.record(tmp_path, options, "crowd(40)", parts="two_gpus")

@@ -1,7 +1,7 @@
 """Counters and samples on a real NVIDIA GPU, which nothing else may use meanwhile.
 
 A failure shows all that the recording printed and a digest of its capture; -rP shows them for a
-pass. WAVETAP_SAVE_CAPTURES keeps the captures that are also read without a GPU.
+pass. WAVETAP_SAVE_CAPTURES keeps each capture, whether its test passes or not.
 """
 
 import csv
@@ -14,9 +14,8 @@ from pathlib import Path
 
 import pytest
 from support.commands import PROGRAMS, record, run, wavetap
-from support.cuda_runs import has_gpu
+from support.cuda_runs import has_gpu, save_run
 from support.cuda_stand_in import pc_sampling
-from support.saved_captures import save_without_paths
 from support.verdicts import verdicts
 
 pytestmark = pytest.mark.gpu
@@ -32,7 +31,6 @@ FEATURES = {
     "spm": ["--spm", ACTIVE],
     "pc": pc_sampling(),
 }
-SAVED = ["pmc_roofline", "pmc_mixture", "spm_bursts", "pc_slow_line"]
 DIGEST = {
     "versions": "SELECT name, value FROM properties WHERE subject = 'runtime'",
     "kernels": """SELECT left(name, 60), dispatch_id, correlation_id, call_id NOT NULL, grid_x,
@@ -75,10 +73,8 @@ def measure(work, tmp_path):
         try:
             recording = record(directory, *command, options=options, cwd=work, timeout=120, **more)
         finally:
-            if name in SAVED and (destination := os.environ.get("WAVETAP_SAVE_CAPTURES")):
-                (directory / "stdout.txt").touch()
-                save_without_paths(directory, f"{destination}/{name}.tar.xz", [work, tmp_path])
-        (recording.capture,) = directory.rglob("*.wavetap")  # An input file's job has a folder.
+            if isinstance(scene, str):  # Any other command names paths of this machine.
+                save_run(name, directory)
         show(recording)
         return recording
 
@@ -195,38 +191,6 @@ def test_threads_graphs_and_a_reset_keep_their_results_and_their_trace(feature, 
         ) == [(blocks, blocks, True, True) for blocks in range(1, 9) for _ in range(2)]
     else:
         assert not verdicts(recording.capture)[0].problems
-
-
-BLOCKS_COUNTED = f"""SELECT grid_x, value FROM counters c
-    JOIN kernels k ON k.id = c.kernel_event_id WHERE c.name = '{BLOCKS}' ORDER BY start_ns"""
-
-
-def test_launches_in_a_row_each_get_their_own_values(measure, cupti):
-    name = f"pmc_in_a_row{'_cupti12' * bool(cupti)}"
-    recording = measure(name, "in_a_row", "--pmc", BLOCKS, THROUGHPUT, *cupti)
-    assert recording.stdout == "20100\n"
-    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in range(1, 201)]
-    assert recording.counts("memory_copies") == {"MEMORY_COPY_DEVICE_TO_HOST": 200}
-
-
-def test_groups_take_turns_in_a_row(measure, tmp_path):
-    (given := tmp_path / "turns.json").write_text(
-        json.dumps({"jobs": [{"pmc_groups": [[BLOCKS], [FMA, READ]], "pmc_group_interval": 50}]})
-    )
-    recording = measure("pmc_turns", "in_a_row", "-i", given)
-    turns = [*range(1, 51), *range(101, 151)]
-    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in turns]
-    assert (
-        recording.value(f"SELECT count(*) FROM counters WHERE name = '{FMA}' AND value = 0") == 100
-    )
-
-
-def test_counters_yield_to_other_launches_and_processes(measure, cupti):
-    options = ["--pmc", BLOCKS, "--kernel-include-regex", "chosen", *cupti]
-    recording = measure(f"pmc_others{'_cupti12' * bool(cupti)}", "others", *options)
-    sizes = [1, 1, 2, *range(1, 201)]
-    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in sizes]
-    assert recording.counts("kernels")["plain"] == 3
 
 
 def test_a_product_of_matrices_in_pytorch(measure):

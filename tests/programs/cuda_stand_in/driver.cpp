@@ -201,7 +201,6 @@ void stand_in_destroy() {
   LOCK;
   unsigned gpu = gpu_of(current);
   REQUIRE(!pm_samplers.count(gpu) && !(samplers.count(gpu) && samplers[gpu].context == current));
-  REQUIRE(!(range_profilers.count(gpu) && range_profilers[gpu].context == current));
   loaded_in.erase(current);
 }
 
@@ -238,15 +237,6 @@ void stand_in_capture(long stream, bool on) {
   });
 }
 
-// The real CUPTI would hang in ending a session while such a function waits for the program.
-void stand_in_host_function() {
-  call(ID(cuLaunchHostFunc), &callbacks, nullptr, [](uint32_t) {
-    LOCK;
-    REQUIRE(!range_profilers.count(gpu_of(current)));
-    return CUDA_SUCCESS;
-  });
-}
-
 void stand_in_profile(bool on) {
   call(on ? ID(cuProfilerStart) : ID(cuProfilerStop), nullptr, nullptr,
        [](uint32_t) { return CUDA_SUCCESS; });
@@ -256,8 +246,6 @@ int stand_in_callbacks() {
   LOCK;
   return callbacks.size();
 }
-
-int stand_in_range_sessions_begun() { return range_sessions_begun; }
 
 // How many sessions are open.
 int stand_in_sessions() {

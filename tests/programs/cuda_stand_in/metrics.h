@@ -8,7 +8,6 @@
 #include <dlfcn.h>
 
 #include <cmath>
-#include <utility>
 
 #include "machine.h"
 
@@ -39,7 +38,6 @@ struct CUpti_PmSampling_Object {
 };
 
 static bool is_initialized;
-static int range_sessions_begun;
 static auto& range_profilers = *new std::map<unsigned, CUpti_RangeProfiler_Object>;
 static auto& pm_samplers = *new std::map<unsigned, CUpti_PmSampling_Object>;
 
@@ -145,37 +143,27 @@ PROFILER(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable) {
   if (refusals-- > 0) return CUPTI_ERROR_HARDWARE_BUSY;
   given.pRangeProfilerObject = &range_profilers[gpu_of(given.ctx)];
   given.pRangeProfilerObject->context = given.ctx;
-  ++range_sessions_begun;
   return CUPTI_SUCCESS;
 }
-#define WHILE_STOPPED(name, ...)                                   \
-  PROFILER(cuptiRangeProfiler##name, CUpti_RangeProfiler_##name) { \
-    auto& object = *given.pRangeProfilerObject;                    \
-    REQUIRE(object.state != object.kStarted);                      \
-    __VA_ARGS__;                                                   \
-    return CUPTI_SUCCESS;                                          \
-  }
-WHILE_STOPPED(GetCounterDataSize,
-              REQUIRE(given.numMetrics > 0 && given.maxNumRangeTreeNodes >= given.maxNumOfRanges),
-              given.counterDataSize = data_bytes(object.room = given.maxNumOfRanges))
+RANGE(GetCounterDataSize, kEnabled, kEnabled,
+      REQUIRE(given.numMetrics > 0 && given.maxNumRangeTreeNodes >= given.maxNumOfRanges),
+      given.counterDataSize = data_bytes(object.room = given.maxNumOfRanges))
 PROFILER(cuptiRangeProfilerCounterDataImageInitialize,
          CUpti_RangeProfiler_CounterDataImage_Initialize) {
   return clear_data(given, given.pRangeProfilerObject->room);
 }
-WHILE_STOPPED(
-    SetConfig, object.state = object.kConfigured,
-    REQUIRE(given.range == CUPTI_AutoRange && given.replayMode == CUPTI_KernelReplay),
-    REQUIRE(given.numNestingLevels == 1 && given.minNestingLevel == 1 && given.passIndex == 0),
-    REQUIRE(data_in(object.image = given.pCounterDataImage).room >= given.maxRangesPerPass),
-    object.passes = passes_of(given.pConfig, given.configSize))
+RANGE(SetConfig, kEnabled, kConfigured,
+      REQUIRE(given.range == CUPTI_AutoRange && given.replayMode == CUPTI_KernelReplay),
+      REQUIRE(given.numNestingLevels == 1 && given.minNestingLevel == 1 && given.passIndex == 0),
+      REQUIRE(data_in(object.image = given.pCounterDataImage).room >= given.maxRangesPerPass),
+      object.passes = passes_of(given.pConfig, given.configSize))
 RANGE(Start, kConfigured, kStarted, REQUIRE(!busy_contexts.count(object.context)))
 RANGE(PushRange, kStarted, kStarted, REQUIRE(given.pRangeName), ++object.depth)
 RANGE(PopRange, kStarted, kStarted, REQUIRE(object.depth-- > 0))
 RANGE(Stop, kStarted, kStopped, REQUIRE(object.depth == 0 && !busy_contexts.count(object.context)),
       given.isAllPassSubmitted = 1)
 RANGE(
-    DecodeData, kStopped, kConfigured,
-    for (const Kernel& kernel : std::exchange(object.kernels, {})) {
+    DecodeData, kStopped, kStopped, for (const Kernel& kernel : object.kernels) {
       Data& data = data_in(object.image);
       REQUIRE(data.count < data.room);
       data.items[data.count++] = {0, 0, kernel.blocks};
