@@ -24,7 +24,7 @@ PLANTED = {
     "pageable_copies": ("pageable_copies", "upload"),
     "allocation_in_loop": ("allocation", "cuda"),
     "slow_loader": ("host_work", "load"),
-    "leak": ("leak", "allocations"),
+    "leak": ("leak", "allocations outside any range"),
     "slow_rank": ("straggler", "rank 1"),
 }
 

@@ -38,13 +38,16 @@ def leak_findings(analysis: ProcessAnalysis) -> Iterator[tuple[Finding, bool]]:
                 left = int((use.capacity_bytes - use.peak_bytes) / per_step)
                 evidence += f", which fills the GPU within {counted(left + 1, 'more step')}"
             evidence += "."
+        where = place("allocations", largest.range and shortened(largest.range), largest.site)
+        if not (largest.range or largest.site):
+            where += " outside any range of their thread (--python-stacks gives their lines)"
         finding = Finding(
             "leak",
             f"{'Host' if use.is_host else 'GPU'} memory keeps growing",
             0,
             0.0,
             evidence,
-            place("allocations", largest.range and shortened(largest.range), largest.site),
+            where,
             "Free what each step allocates. In PyTorch, look for tensors kept in a list or dict, "
             "and for a loss added up without .detach().",
             analysis.process,
