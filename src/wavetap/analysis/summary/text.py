@@ -46,7 +46,8 @@ def summary_lines(summary: Summary, brief: bool, width: int | None) -> Iterator[
     columns = ["share", "total", "calls", *time_columns, "name"]
     for category, calls, total, row_count, rows in summary.categories():
         yield ""
-        yield f"{printable(_TITLES.get(category, category))}: {calls:,} in {duration(total)}"
+        time = f" in {duration(total)}" if total else ""  # Marks and CUDA's allocations take none.
+        yield f"{printable(_TITLES.get(category, category))}: {calls:,}{time}"
         if brief and total == 0 and category != "marker":
             continue
         shown = itertools.islice(rows, _BRIEF_ROWS) if brief else rows
