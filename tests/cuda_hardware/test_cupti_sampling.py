@@ -29,7 +29,7 @@ def settings_told(recording):
 def test_streams_follow_the_kernels_through_a_pause_an_overflow_and_a_reset(stand_in, tmp_path):
     recording = stand_in.record(
         tmp_path,
-        ["--spm", "dram__bytes_read"],
+        ["--spm", "dram__bytes_read", "--log-level", "warning"],
         "launch('a', 1); profile(False); time.sleep(0.001); launch('paused', 2)",
         "time.sleep(0.001); profile(True); launch('b', 3); destroy()",
         "launch('flood', 4); await_streaming(); launch('c', 5); use(1, 0); launch('d', 6)",
@@ -46,6 +46,8 @@ def test_streams_follow_the_kernels_through_a_pause_an_overflow_and_a_reset(stan
     ]
     # One before each of those, and one that reaches into the pause.
     assert recording.value("SELECT count(*) FROM samples WHERE value = 0") == 5
+    shown = recording.stderr.partition("Streamed counters\n")[2].splitlines()[1:3]
+    assert [line.split()[-2:] for line in shown] == [[f"{n * len(READ)}", READ] for n in (5, 6)]
     assert "buffer overflowed: 1" in recording.stderr
     assert recording.stderr.count("Raise --spm-sample-interval") == 1
 
@@ -65,7 +67,7 @@ def test_another_clock_is_mapped_to_ours(clock, stand_in, tmp_path):
 def test_pc_samples_are_counted_once_and_resolve_from_the_saved_cubin(stand_in, tmp_path):
     recording = stand_in.record(
         tmp_path,
-        [*pc_sampling(interval=1000), "--kernel-exclude-regex", "^plain"],
+        [*pc_sampling(interval=1000), "--kernel-exclude-regex", "^plain", "--log-level", "warning"],
         "launch('_Z7add_onePf', 100); launch('plain'); launch('flood'); launch('long')",
         "launch('lossy'); graph(); destroy(); launch('last', 2); cuda.cuptiActivityFlushAll(0)",
         "launch('fatal')",
@@ -74,6 +76,8 @@ def test_pc_samples_are_counted_once_and_resolve_from_the_saved_cubin(stand_in, 
     assert set(settings_told(recording)) == {"every 2^10 cycles"}
     for words in ["interval is 1024 cycles", "Raise --pc-sampling-interval", "library: 7"]:
         assert recording.stderr.count(words) == 1
+    total = recording.value("SELECT sum(count) FROM pc_samples")
+    assert f"{total:,} PC samples: wavetap hotspots {recording.capture}\n" in recording.stderr
     assert set(recording.rows(BY_KERNEL)) == {
         ("add_one(float*)", 100, 1000),
         ("long", 1, 3010),

@@ -31,10 +31,11 @@ def _print_by_kernel(form: str, columns: Sequence[str], rows: Iterable[Row]) -> 
 def run(arguments: argparse.Namespace) -> int:
     from wavetap.analysis.hardware import counters
     from wavetap.analysis.hardware.rates import Rates, kernel_rates
-    from wavetap.cli.counters_text import counter_lines, rate_lines
+    from wavetap.cli.counters_text import counter_lines, rate_lines, streamed_lines
 
     form = arguments.format
     with open_inputs(arguments) as store:
+        streamed = [] if counters.has_counters(store) else counters.streamed_counters(store)
         if arguments.rates:
             rates = list(kernel_rates(store))
             if form == "table":
@@ -50,11 +51,16 @@ def run(arguments: argparse.Namespace) -> int:
             columns = counters.InstanceCounter._fields
             _print_by_kernel(form, columns, counters.instance_counters(store))
         elif form == "table":
-            for line in counter_lines(store):
+            for line in streamed_lines(streamed) if streamed else counter_lines(store):
                 print(line)
         else:
             print_rows(form, counters.KernelCounter._fields, counters.kernel_counters(store))
-        if not counters.has_counters(store):
+        if streamed:
+            tell(
+                "these counters are streamed, not by dispatch: see their tracks with "
+                "wavetap convert -f pftrace, or the table samples with wavetap query"
+            )
+        elif not counters.has_counters(store):
             tell("the trace holds no counters; record with --pmc or --pmc-preset")
         tell_notices(counters.counter_warnings(store))
     return 0

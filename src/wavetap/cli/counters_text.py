@@ -1,9 +1,15 @@
 """Counters as people read them: a section for each kernel, headed by its rates."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
-from wavetap.analysis.hardware.counters import UNAVAILABLE, KernelCounter, kernel_counters
+from wavetap.analysis.hardware.counters import (
+    UNAVAILABLE,
+    KernelCounter,
+    StreamedCounter,
+    kernel_counters,
+)
 from wavetap.analysis.hardware.rates import Rates, kernel_rates
 from wavetap.analysis.wording import duration
 from wavetap.terminal.messages import printable
@@ -11,6 +17,8 @@ from wavetap.terminal.tables import aligned_lines
 from wavetap.trace.store import Store
 
 _PREFIXES = [("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)]
+# NVIDIA's endings for shares, rates and extremes, whose sum over dispatches means nothing.
+_HAS_NO_TOTAL = re.compile(r"\.(pct\w*|ratio|per_\w+|min|max)$")
 
 
 def _amount(value: float | None, unit: str) -> str:
@@ -58,7 +66,8 @@ def _rate_sentences(rates: Rates) -> Iterator[str]:
 
 
 def _cells(row: KernelCounter) -> list[str]:
-    figures = [_number(value) for value in (row.mean, row.min, row.max, row.total)]
+    total = None if _HAS_NO_TOTAL.search(row.counter) else row.total
+    figures = [_number(value) for value in (row.mean, row.min, row.max, total)]
     if row.dispatches:
         rest = f" (otherwise {UNAVAILABLE})" if row.unavailable else ""
         return [f"{row.dispatches:,}", *figures, f"{row.counter}{rest}"]
@@ -80,6 +89,21 @@ def counter_lines(store: Store, most_kernels: int | None = None) -> Iterator[str
         yield from (f"  {line}" for line in aligned_lines(columns, map(_cells, rows), numbers=5))
     if left := sum(1 for _ in kernels):
         yield f"\nand {left:,} more kernel{'s' * (left > 1)}"
+
+
+def streamed_lines(counters: Sequence[StreamedCounter]) -> Iterator[str]:
+    columns = ["device", "samples", "mean", "min", "max", "counter"]
+    rows = (
+        [
+            _number(row.device),
+            f"{row.samples:,}",
+            *map(_number, (row.mean, row.min, row.max)),
+            row.counter,
+        ]
+        for row in counters
+    )
+    yield "Streamed counters"
+    yield from (f"  {line}" for line in aligned_lines(columns, rows, numbers=5))
 
 
 def rate_lines(rates: Sequence[Rates]) -> Iterator[str]:

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from wavetap.analysis.hardware.counters import counter_warnings, has_counters
+from wavetap.analysis.hardware.counters import counter_warnings, has_counters, streamed_counters
 from wavetap.analysis.summary.statistics import device_use, summarise
 from wavetap.analysis.summary.tallied_store import read_for_summary
 from wavetap.analysis.summary.text import device_lines, summary_lines
-from wavetap.cli.counters_text import counter_lines
+from wavetap.cli.counters_text import counter_lines, streamed_lines
 from wavetap.cli.record_exports import other_launches, write_exports
 from wavetap.errors import WavetapError
 from wavetap.plan import domains
+from wavetap.plan.hardware import Hardware
 from wavetap.plan.plan import Exports, Plan
 from wavetap.readers import read_inputs
 from wavetap.record import empty, kokkos
@@ -65,6 +66,8 @@ def report(
             to_standard_error("\n".join([*lines, ""]))
         if plan.hardware.counters and not is_joined_later:
             _report_counters(store, [capture], shows_results)
+        if shows_results:
+            _report_samples(plan.hardware, store, capture)
         amd_only = domains.amd_only_options(plan.choices)
         tell_notices(_unanswered(store, amd_only, "kokkos" in plan.domains))
         tell_notices(empty.unanswered_requests(plan.hardware, store))
@@ -100,6 +103,16 @@ def _report_counters(store: Store, captures: list[Path], shows_results: bool) ->
         to_standard_error("\n".join([*lines, ""]))
         tell(f"for all counters: wavetap counters {shlex.join(map(str, captures))}")
     tell_notices(counter_warnings(store))
+
+
+def _report_samples(hardware: Hardware, store: Store, capture: Path) -> None:
+    if hardware.streamed_counters and (streamed := streamed_counters(store)):
+        to_standard_error("\n".join([*streamed_lines(streamed), ""]))
+    # Not resolved here: disassembling a framework's code can take minutes.
+    samples = hardware.pc_sampling and store.value("SELECT sum(count) FROM raw.pc_samples")
+    if samples or store.thread_traces:
+        source = f"{samples:,} PC sample{'s' * (samples > 1)}" if samples else "the thread trace"
+        tell(f"for the hottest lines in {source}: wavetap hotspots {shlex.quote(str(capture))}")
 
 
 def report_cost(plan: Plan, folder: Path, pid: int, cost: Cost) -> None:

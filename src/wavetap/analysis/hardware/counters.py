@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from wavetap.analysis.hardware.peaks import Peaks, device_peaks
 from wavetap.schema.metrics import DURATION_COUNTER
 from wavetap.trace.store import Store
-from wavetap.trace.views import COUNTER_TOTALS
+from wavetap.trace.views import COUNTER_TOTALS, SAMPLE_TOTALS
 
 UNAVAILABLE = "unavailable"
 NO_KERNEL = "(no dispatch)"
@@ -57,6 +57,15 @@ class InstanceCounter(NamedTuple):
     total: float | None
     mean: float | None
     unavailable: str | None
+
+
+class StreamedCounter(NamedTuple):
+    counter: str
+    device: int | None
+    samples: int
+    mean: float | None
+    min: float | None
+    max: float | None
 
 
 def has_counters(store: Store) -> bool:
@@ -144,6 +153,15 @@ def dispatch_counters(store: Store) -> tuple[list[str], Iterator[list[Any]]]:
             yield [store.texts[kernel], *place, *map(cells.get, counters.values())]
 
     return columns, rows()
+
+
+def streamed_counters(store: Store) -> list[StreamedCounter]:
+    store.publish_texts()
+    rows = store.rows(
+        f"""SELECT text, device, count(value), favg(value), min(value), max(value)
+        FROM ({SAMPLE_TOTALS}) JOIN raw.texts ON id = name GROUP BY 1, 2 ORDER BY 1, 2"""
+    )
+    return [StreamedCounter(*row) for row in rows]
 
 
 def counter_warnings(store: Store) -> Iterator[str]:
