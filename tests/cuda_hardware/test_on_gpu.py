@@ -1,7 +1,7 @@
 """Counters and samples on a real NVIDIA GPU, which nothing else may use meanwhile.
 
 A failure shows all that the recording printed and a digest of its capture; -rP shows them for a
-pass. WAVETAP_SAVE_CAPTURES keeps each capture, whether its test passes or not.
+pass. WAVETAP_SAVE_CAPTURES keeps the captures that test_saved_measurements.py reads.
 """
 
 import csv
@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 from support.commands import PROGRAMS, record, run, wavetap
-from support.cuda_runs import has_gpu, save_run
+from support.cuda_runs import has_gpu
 from support.cuda_stand_in import pc_sampling
+from support.saved_captures import save_without_paths
 from support.verdicts import verdicts
 
 pytestmark = pytest.mark.gpu
@@ -31,6 +32,7 @@ FEATURES = {
     "spm": ["--spm", ACTIVE],
     "pc": pc_sampling(),
 }
+SAVED = ["pmc_roofline", "pmc_mixture", "spm_bursts", "pc_slow_line"]
 DIGEST = {
     "versions": "SELECT name, value FROM properties WHERE subject = 'runtime'",
     "kernels": """SELECT left(name, 60), dispatch_id, correlation_id, call_id NOT NULL, grid_x,
@@ -73,8 +75,9 @@ def measure(work, tmp_path):
         try:
             recording = record(directory, *command, options=options, cwd=work, timeout=120, **more)
         finally:
-            if isinstance(scene, str):  # Any other command names paths of this machine.
-                save_run(name, directory)
+            if name in SAVED and (destination := os.environ.get("WAVETAP_SAVE_CAPTURES")):
+                (directory / "stdout.txt").touch()
+                save_without_paths(directory, f"{destination}/{name}.tar.xz", [work, tmp_path])
         show(recording)
         return recording
 

@@ -1,4 +1,5 @@
 // Work whose counters and samples are known beforehand. The argument names the scene.
+// The saved PC samples name lines of this file, so renew them if `chase` moves.
 #include <execinfo.h>
 #include <unistd.h>
 

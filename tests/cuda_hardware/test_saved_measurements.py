@@ -1,0 +1,47 @@
+"""What the commands make of counters and samples that test_on_gpu.py saved on an H200."""
+
+import json
+
+import pytest
+from support.commands import PROGRAMS, wavetap
+from support.cuda_runs import saved_run
+
+
+def rows(*words):
+    return json.loads(wavetap(*words, "--format", "json").stdout)
+
+
+def test_rates_are_those_of_the_known_work(tmp_path):
+    capture = saved_run("pmc_roofline", tmp_path).capture
+    found = {row["kernel"]: row for row in rows("counters", capture, "--rates")}
+    reading, computing = found["read_gib"], found["multiply_add"]
+    assert reading["read_bytes"] == pytest.approx(1 << 30, rel=0.001)
+    assert computing["flops"] == pytest.approx(1024 * 256 * 8192 * 4, rel=0.001)
+    # NVIDIA's data sheet.
+    assert reading["peak_bytes_per_second"] == pytest.approx(4.8e12, rel=0.01)
+    assert computing["peak_flops_per_second"] == pytest.approx(67e12, rel=0.01)
+
+
+def test_counts_have_a_total_and_percentages_have_none(tmp_path):
+    capture = saved_run("pmc_mixture", tmp_path).capture
+    lines = wavetap("counters", capture).stdout.splitlines()
+    figures = {words[-1]: words[:-1] for words in map(str.split, lines) if words}
+    assert figures["sm__ctas_launched.sum"] == ["16", "4.5", "1", "8", "72"]
+    assert len(figures["sm__throughput.avg.pct_of_peak_sustained_elapsed"]) == 4
+
+
+def test_streamed_counters_are_summed_up(tmp_path):
+    recording = saved_run("spm_bursts", tmp_path)
+    ((count, mean, most),) = recording.rows("SELECT count(*), avg(value), max(value) FROM samples")
+    shown = wavetap("counters", recording.capture)
+    expected = f"0 {count:,} {mean:,.0f} 0 {most:,.0f} sm__cycles_active.avg"
+    assert shown.stdout.splitlines()[-1].split() == expected.split()
+    assert "-f pftrace" in shown.stderr and "no counters" not in shown.stderr
+
+
+def test_pc_samples_resolve_to_the_slow_line_without_the_gpu(tmp_path):
+    capture = saved_run("pc_slow_line", tmp_path).capture
+    hottest = rows("hotspots", capture, "--by", "line")[0]
+    assert (hottest["kernel"], hottest["stall_reason"]) == ("chase", "long_scoreboard")
+    source = (PROGRAMS / "cuda/measured.cu").read_text().splitlines()
+    assert "The slow line" in source[hottest["line"] - 1] and hottest["percent"] > 95
