@@ -1,6 +1,7 @@
 """A store that expects many events keeps them in a file, and works in pieces. No result differs."""
 
 import filecmp
+import re
 import tempfile
 from collections import Counter
 from contextlib import closing
@@ -99,6 +100,27 @@ def test_a_database_is_written_the_same_each_time(source, tmp_path):
         wavetap(*command, env={"PYTHONHASHSEED": seed})
     first, second = (stored_rows(tmp_path / seed / "out_results.db") for seed in "12")
     assert first == second != {}
+
+
+@needs_corpus
+@pytest.mark.parametrize("source", [KINETO, rocpd.TWO_RUNS], ids=["kineto", "rocpd"])
+def test_outputs_do_not_depend_on_the_order_of_unordered_groups(source, tmp_path, monkeypatch):
+    usual, found = Store.rows, []
+    for name, is_reversed in [("up", False), ("down", True)]:
+
+        def rows(store, sql, *more, is_reversed=is_reversed):
+            result = usual(store, sql, *more)
+            is_unordered = re.search("SELECT DISTINCT|GROUP BY", sql) and "ORDER BY" not in sql
+            return sorted(result, key=repr, reverse=is_reversed) if is_unordered else result
+
+        monkeypatch.setattr(Store, "rows", rows)
+        with closing(read_inputs([source])) as store:
+            for form in ("rocpd", "pftrace", "json"):
+                export(store, form, tmp_path / name / "out", WriteOptions())
+        files = {path.name: path for path in (tmp_path / name).iterdir()}
+        database = stored_rows(files.pop("out_results.db"))
+        found.append(database | {name: path.read_bytes() for name, path in files.items()})
+    assert [name for name in found[0] if found[0][name] != found[1][name]] == []
 
 
 def test_analyze_gets_by_with_the_least_memory_where_a_sort_would_just_fill_it(tmp_path):

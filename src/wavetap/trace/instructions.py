@@ -22,7 +22,7 @@ _UNRESOLVED = """
     FROM (SELECT DISTINCT process, code_object, function, code_offset FROM raw.pc_samples
           WHERE instruction IS NULL AND code_object NOT NULL AND code_offset NOT NULL)
     LEFT JOIN (SELECT process, code_object, min(file) AS file FROM raw.code_objects GROUP BY ALL)
-    USING (process, code_object)"""
+    USING (process, code_object) ORDER BY ALL"""
 _PLACES = """CREATE TABLE raw.sample_places (process INTEGER, code_object BIGINT,
     sampled_function INTEGER, code_offset UBIGINT, function INTEGER, instruction INTEGER,
     comment INTEGER)"""

@@ -25,7 +25,10 @@ def apply_naming(store: Store, naming: Naming, processes: range) -> None:
             f"UPDATE raw.kernels k SET name = coalesce(mangled_name, name) WHERE {chosen}"
         )
     elif naming.truncate_kernels:
-        names = [row[0] for row in store.rows("SELECT DISTINCT demangled_name FROM raw.kernels")]
+        names = [
+            row[0]
+            for row in store.rows("SELECT DISTINCT demangled_name FROM raw.kernels ORDER BY 1")
+        ]
         bare = [store.text_id(bare_name(store.texts[name])) for name in names]
         with store.database.cursor() as cursor:
             cursor.register("short", {"long": np.array(names, int), "bare": np.array(bare, int)})

@@ -83,7 +83,7 @@ def _stacks(store: Store) -> dict[int, Stack]:
     }
     stacks: dict[int, Stack] = {}
     for number, path, is_backward in store.rows(
-        "SELECT DISTINCT python_stack, path, is_backward FROM raw.call_paths"
+        "SELECT DISTINCT python_stack, path, is_backward FROM raw.call_paths ORDER BY ALL"
     ):
         frames = [Frame(None, None, BACKWARD)] if is_backward else []
         while path is not None:

@@ -113,7 +113,8 @@ class _SourceBuilder:
         text, tracks = self._text, self._tracks
         is_async = f"t.kind = {text(tables.ASYNC_RANGE)}"
         categories = [
-            row[0] for row in self._store.rows("SELECT DISTINCT category FROM raw.regions")
+            row[0]
+            for row in self._store.rows("SELECT DISTINCT category FROM raw.regions ORDER BY 1")
         ]
         cases = (f"WHEN {c} THEN {text(host_category(self._store.texts[c]))}" for c in categories)
         values = {

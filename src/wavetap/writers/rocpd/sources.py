@@ -74,7 +74,9 @@ class Sources:
 
     def _categories(self, table: str, convert: Callable[[str], str]) -> str:
         texts = self._store.texts
-        ids = self._store.rows(f"SELECT DISTINCT category FROM raw.{table} WHERE category NOT NULL")
+        ids = self._store.rows(
+            f"SELECT DISTINCT category FROM raw.{table} WHERE category NOT NULL ORDER BY 1"
+        )
         cases = (f"WHEN t.category = {i} THEN {self._text(convert(texts[i]))}" for (i,) in ids)
         unknown = self._text(convert("unknown"))
         return f"CASE WHEN t.category IS NULL THEN {unknown} {' '.join(cases)} END"

@@ -39,7 +39,7 @@ def _memory_label(store: Store) -> str:
     cases = []
     for operation, kind in store.rows(
         "SELECT DISTINCT operation, coalesce(kind, -1) FROM raw.memory_allocations "
-        "WHERE operation NOT NULL"
+        "WHERE operation NOT NULL ORDER BY ALL"
     ):
         name = rocprofv3.memory_operation_name(
             store.texts[operation], store.texts[kind] if kind >= 0 else None
