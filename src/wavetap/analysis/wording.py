@@ -21,10 +21,12 @@ CAUSES = {
 
 
 def duration(nanoseconds: float) -> str:
-    for unit, size in [("s", 1e9), ("ms", 1e6), ("us", 1e3)]:
-        if abs(nanoseconds) >= size:
-            return f"{nanoseconds / size:.2f} {unit}"
-    return f"{nanoseconds:.0f} ns"
+    size = abs(nanoseconds)
+    if size >= 1e9:
+        return f"{nanoseconds / 1e9:.2f} s"
+    if size >= 1e6:
+        return f"{nanoseconds / 1e6:.2f} ms"
+    return f"{nanoseconds / 1e3:.2f} us" if size >= 1e3 else f"{nanoseconds:.0f} ns"
 
 
 def amount(size: float) -> str:

@@ -60,7 +60,15 @@ def aligned_lines(columns: Sequence[str], rows: Iterable[Row], numbers: int = 0)
     for index, values in enumerate(zip(columns, *first, strict=True)):
         width = min(max(_width(_text(value)) for value in values), _WIDEST_PADDING)
         layout.append((width, index < numbers or any(map(_is_number, values))))
+    template = "  ".join(
+        f"%{'' if to_the_right else '-'}{width}s" for width, to_the_right in layout
+    )
     for row in itertools.chain([columns], first, remaining):
+        # Most rows need no escapes and have no wide characters, and there may be millions.
+        line = template % tuple(["" if value is None else value for value in row])
+        if line.isascii() and line.isprintable():
+            yield line.rstrip(" ")
+            continue
         cells = []
         for text, (width, to_the_right) in zip(map(_text, row), layout, strict=True):
             padding = " " * (width - _width(text))

@@ -1,6 +1,8 @@
 """The summary as people read it: a section for each category, and times with units."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR
@@ -44,6 +46,8 @@ def summary_lines(summary: Summary, brief: bool, width: int | None) -> Iterator[
     """Lines are cut at `width`, which only names reach."""
     time_columns = _BRIEF_TIME_COLUMNS if brief else _TIME_COLUMNS
     columns = ["share", "total", "calls", *time_columns, "name"]
+    times = operator.attrgetter(*(f"{column}_ns" for column in time_columns))
+    spell = functools.lru_cache(duration)  # Where names are many, most have one call and one time.
     for category, calls, total, row_count, rows in summary.categories():
         yield ""
         time = f" in {duration(total)}" if total else ""  # Marks and CUDA's allocations take none.
@@ -52,9 +56,13 @@ def summary_lines(summary: Summary, brief: bool, width: int | None) -> Iterator[
             continue
         shown = itertools.islice(rows, _BRIEF_ROWS) if brief else rows
         cells = (
-            [f"{row.share_percent:.1f}%", duration(row.total_ns), f"{row.calls:,}"]
-            + [duration(getattr(row, f"{column}_ns")) for column in time_columns]
-            + [row.name]
+            [
+                f"{row.share_percent:.1f}%",
+                spell(row.total_ns),
+                f"{row.calls:,}",
+                *map(spell, times(row)),
+                row.name,
+            ]
             for row in shown
         )
         for line in aligned_lines(columns, cells, numbers=len(columns) - 1):
