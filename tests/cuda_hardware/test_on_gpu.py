@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import PROGRAMS, record, run, wavetap
+from support.commands import PROGRAMS, rates_by_kernel, record, run, wavetap
 from support.cuda_runs import has_gpu
 from support.cuda_stand_in import pc_sampling
 from support.saved_captures import save_without_paths
@@ -101,11 +101,6 @@ def values(recording):
     }
 
 
-def rates(recording):
-    rows = json.loads(wavetap("counters", recording.capture, "--rates", "--format", "json").stdout)
-    return {row["kernel"]: row for row in rows}
-
-
 def test_one_pass_counts_a_known_read(measure, cupti):
     recording = measure(f"pmc_read{'_cupti12' * bool(cupti)}", "known", "--pmc", READ, *cupti)
     assert values(recording)["read_gib", READ] == pytest.approx(GIB, rel=0.03)
@@ -115,7 +110,7 @@ def test_one_pass_counts_a_known_read(measure, cupti):
 
 def test_several_passes_count_known_bytes_and_operations_as_ncu_does(measure, work):
     recording = measure("pmc_roofline", "known", "--pmc-preset", "roofline")
-    found = rates(recording)
+    found = rates_by_kernel(recording.capture)
     print(*found.values(), sep="\n")
     assert (
         recording.value("SELECT min(value::INT) FROM arguments WHERE name = 'counter_passes'") > 1
@@ -201,7 +196,7 @@ def test_a_product_of_matrices_in_pytorch(measure):
     code = f"""import signal, torch; signal.alarm(60)
 a = torch.ones({size}, {size}, dtype=torch.bfloat16).cuda(); (a @ a).cpu()"""
     recording = measure("pmc_torch", [sys.executable, "-c", code], "--pmc-preset", "roofline")
-    most = max(row["flops"] for row in rates(recording).values())
+    most = max(row["flops"] for row in rates_by_kernel(recording.capture).values())
     assert most == pytest.approx(2 * size**3, rel=0.03)
 
 

@@ -1,23 +1,18 @@
 """What the commands make of counters and samples that test_on_gpu.py saved on an H200."""
 
-import json
-
 import pytest
-from support.commands import PROGRAMS, wavetap
+from support.code_objects import hotspot_rows
+from support.commands import PROGRAMS, rates_by_kernel, wavetap
 from support.cuda_runs import saved_run
-
-
-def rows(*words):
-    return json.loads(wavetap(*words, "--format", "json").stdout)
 
 
 def test_rates_are_those_of_the_known_work(tmp_path):
     capture = saved_run("pmc_roofline", tmp_path).capture
-    found = {row["kernel"]: row for row in rows("counters", capture, "--rates")}
+    found = rates_by_kernel(capture)
     reading, computing = found["read_gib"], found["multiply_add"]
     assert reading["read_bytes"] == pytest.approx(1 << 30, rel=0.001)
     assert computing["flops"] == pytest.approx(1024 * 256 * 8192 * 4, rel=0.001)
-    # NVIDIA's data sheet.
+    # The H200's nominal peaks.
     assert reading["peak_bytes_per_second"] == pytest.approx(4.8e12, rel=0.01)
     assert computing["peak_flops_per_second"] == pytest.approx(67e12, rel=0.01)
 
@@ -41,7 +36,7 @@ def test_streamed_counters_are_summed_up(tmp_path):
 
 def test_pc_samples_resolve_to_the_slow_line_without_the_gpu(tmp_path):
     capture = saved_run("pc_slow_line", tmp_path).capture
-    hottest = rows("hotspots", capture, "--by", "line")[0]
+    hottest = hotspot_rows(capture, "--by", "line")[0]
     assert (hottest["kernel"], hottest["stall_reason"]) == ("chase", "long_scoreboard")
     source = (PROGRAMS / "cuda/measured.cu").read_text().splitlines()
     assert "The slow line" in source[hottest["line"] - 1] and hottest["percent"] > 95

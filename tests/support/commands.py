@@ -66,6 +66,11 @@ def summary(trace, *options):
     return json.loads(wavetap("summary", trace, "--format", "json", *options).stdout)
 
 
+def rates_by_kernel(trace):
+    rows = json.loads(wavetap("counters", trace, "--rates", "--format", "json").stdout)
+    return {row["kernel"]: row for row in rows}
+
+
 def timeline(trace, directory, *options):
     wavetap("convert", trace, "-f", "pftrace", "-d", directory, *options)
     return Path(directory, "out_results.pftrace")

@@ -35,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     form = arguments.format
     with open_inputs(arguments) as store:
-        streamed = [] if counters.has_counters(store) else counters.streamed_counters(store)
+        has_counters = counters.has_counters(store)
+        streamed = [] if has_counters else counters.streamed_counters(store)
         if arguments.rates:
             rates = list(kernel_rates(store))
             if form == "table":
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
                     print(line)
             else:
                 print_rows(form, Rates._fields, rates)
-            if not rates and counters.has_counters(store):
+            if not rates and has_counters:
                 tell("these counters give no rate; record with --pmc-preset roofline")
         elif arguments.by == "dispatch":
             _print_by_kernel(form, *counters.dispatch_counters(store))
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "these counters are streamed, not by dispatch: see their tracks with "
                 "wavetap convert -f pftrace, or the table samples with wavetap query"
             )
-        elif not counters.has_counters(store):
+        elif not has_counters:
             tell("the trace holds no counters; record with --pmc or --pmc-preset")
         tell_notices(counters.counter_warnings(store))
     return 0

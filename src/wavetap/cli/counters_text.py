@@ -11,7 +11,7 @@ from wavetap.analysis.hardware.counters import (
     kernel_counters,
 )
 from wavetap.analysis.hardware.rates import Rates, kernel_rates
-from wavetap.analysis.wording import duration
+from wavetap.analysis.wording import counted, duration
 from wavetap.terminal.messages import printable
 from wavetap.terminal.tables import aligned_lines
 from wavetap.trace.store import Store
@@ -88,7 +88,7 @@ def counter_lines(store: Store, most_kernels: int | None = None) -> Iterator[str
         columns = ["dispatches", "mean", "min", "max", "total", "counter"]
         yield from (f"  {line}" for line in aligned_lines(columns, map(_cells, rows), numbers=5))
     if left := sum(1 for _ in kernels):
-        yield f"\nand {left:,} more kernel{'s' * (left > 1)}"
+        yield f"\nand {counted(left, 'more kernel')}"
 
 
 def streamed_lines(counters: Sequence[StreamedCounter]) -> Iterator[str]:

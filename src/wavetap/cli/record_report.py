@@ -12,6 +12,7 @@ from wavetap.analysis.hardware.counters import counter_warnings, has_counters, s
 from wavetap.analysis.summary.statistics import device_use, summarise
 from wavetap.analysis.summary.tallied_store import read_for_summary
 from wavetap.analysis.summary.text import device_lines, summary_lines
+from wavetap.analysis.wording import counted
 from wavetap.cli.counters_text import counter_lines, streamed_lines
 from wavetap.cli.record_exports import other_launches, write_exports
 from wavetap.errors import WavetapError
@@ -111,7 +112,7 @@ def _report_samples(hardware: Hardware, store: Store, capture: Path) -> None:
     # Not resolved here: disassembling a framework's code can take minutes.
     samples = hardware.pc_sampling and store.value("SELECT sum(count) FROM raw.pc_samples")
     if samples or store.thread_traces:
-        source = f"{samples:,} PC sample{'s' * (samples > 1)}" if samples else "the thread trace"
+        source = counted(samples, "PC sample") if samples else "the thread trace"
         tell(f"for the hottest lines in {source}: wavetap hotspots {shlex.quote(str(capture))}")
 
 
