@@ -1,9 +1,9 @@
 // One kernel under CUPTI's range profiler, which replays it for as many passes as the metrics need.
 //
 // Each launch has a session of its own. That costs about 170 ms, where a shared one costs 5. But
-// CUPTI allows only one on a GPU, whichever context, thread or process it is for. A session that is
-// given other metrics returns wrong values, and ending one late may wait for work that waits for
-// us.
+// CUPTI traces no kernels during a session, and allows only one on a GPU, whichever context, thread
+// or process it is for. With CUPTI 13.0, a session that is given other metrics returns wrong
+// values. Ending one late may also wait for work that waits for the program.
 #pragma once
 
 #include "cuda/metric_set.h"
