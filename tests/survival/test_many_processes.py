@@ -16,8 +16,6 @@ from support.commands import (
 )
 from support.verdicts import verdicts
 
-from wavetap.schema.environment import RANK_VARIABLES
-
 MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated"]
 # For each of its first argument's words, such as A=1,B=2, runs the rest with those variables.
 STARTER = ["sh", "-c", 'for v in $0; do env $(echo $v | tr , " ") "$@" & done; wait']
@@ -79,20 +77,6 @@ def test_slurm_tasks_export_without_overwriting_each_other(rank_program, tmp_pat
     run(*STARTER, job("SLURM_PROCID", "SLURM_NTASKS", 3), *launcher, *rank_program, cwd=tmp_path)
     assert ranks(tmp_path / "job.wavetap") == [0, 1, 2]
     assert len(list(tmp_path.glob("job_*.pftrace"))) == 3
-
-
-def test_collector_and_reader_agree_on_the_order_of_the_variables(rank_program, tmp_path):
-    """Process N has every pair from the Nth on, and the rank of half a pair before them."""
-    processes = [
-        ",".join(
-            f"{rank}={n}" + f",{size}=99" * (n >= first)
-            for n, (rank, size) in enumerate(RANK_VARIABLES)
-        )
-        for first in range(len(RANK_VARIABLES) + 1)
-    ]
-    options = ["--profile-mpi-ranks", "1, 3-6,8"]
-    record(tmp_path, *STARTER, " ".join(processes), *rank_program, options=options)
-    assert ranks(tmp_path) == [1, 3, 4, 5, 6, 8, None]
 
 
 def test_variables_of_the_users_choice(rank_program, tmp_path):

@@ -101,9 +101,7 @@ class Placeholders(NamedTuple):
                 return time.strftime(variable("ROCPROF_DATE_FORMAT", "%F"), _LAUNCH_TIME)
             case "launch_time":
                 return time.strftime(variable("ROCPROF_TIME_FORMAT", "%F_%H.%M"), _LAUNCH_TIME)
-        rank, size = rank_and_size(self.environment) or (None, None)
-        ranks = [self._number(["SLURM_PROCID"]), rank, self._number([r for r, _ in _PAIRS])]
-        rank = next((found for found in ranks if found is not None), None)
+        rank, size = self._rank_and_size()
         tag, arguments = Path("".join(self.command[:1])).name, "_".join(self._words()[1:])
         return {
             "hostname": self.host.replace("/", "_"),
@@ -113,13 +111,22 @@ class Placeholders(NamedTuple):
             "psid": os.getsid(0),
             "job": variable("SLURM_JOB_ID", "0").replace("/", "_"),
             "rank": rank or 0,
-            "size": size or self._number([size for _, size in _PAIRS]) or 1,
+            "size": size or 1,
             "nid": self.pid if rank is None else rank,
             "tag": tag,
             "argv": "_".join(self._words()),
             "args": arguments,
             "argt": tag + arguments,
         }[key]
+
+    def _rank_and_size(self) -> tuple[int | None, int | None]:
+        """As in rocprofv3, half a pair is better than nothing."""
+        if found := rank_and_size(self.environment):
+            rank, size = found
+            # Task 0 may be a job's script, but its files must be named like those of the others.
+            return rank, size or self._number([size for _, size in _PAIRS])
+        halves = [pair for pair in _PAIRS if not all(name in self.environment for name in pair)]
+        return self._number([r for r, _ in halves]), self._number([size for _, size in halves])
 
     def _number(self, names: list[str]) -> int | None:
         texts = (self.environment.get(name, "") for name in names)
