@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -81,14 +82,29 @@ void replace_with_private_memory(void* mapping, size_t bytes) {
 // The program has used up its descriptors. That passes, so only the records of the moment are lost.
 bool is_passing(int cause) { return cause == EMFILE || cause == ENFILE; }
 
-void stop(CaptureFile& self, int cause) {
+void stop(CaptureFile& self, int cause, const char* detail = "") {
   // Whoever attached is gone, and may have taken the folder along.
   if (attachment::is_outdated()) self.state = CaptureFile::kLeft;
   if (self.state == CaptureFile::kLeft) return;
   if (self.state.exchange(CaptureFile::kStopped) == CaptureFile::kStopped) return;
   send_notice("recording of process " + std::to_string(getpid()) + " stopped: cannot write " +
-              self.path + ": " + strerror(cause) +
+              self.path + ": " + strerror(cause) + detail +
               ". The program goes on. Choose another directory with -d.");
+}
+
+// Stops the recording if these bytes would take from the room that is kept for the program.
+bool has_room(CaptureFile& self, int file, uint64_t bytes) {
+  uint64_t kept_bytes = self.asked().number("WAVETAP_KEEP_FREE");
+  struct statvfs disk;
+  if (!kept_bytes || fstatvfs(file, &disk) != 0) return true;
+  if (uint64_t{disk.f_bavail} * disk.f_frsize >= kept_bytes + bytes) return true;
+  char detail[96];
+  bool is_small = kept_bytes < 10 << 20;
+  snprintf(detail, sizeof detail,
+           ", but for the %" PRIu64 " %s that are kept for the program (--keep-free)",
+           kept_bytes >> (is_small ? 10 : 20), is_small ? "KiB" : "MiB");
+  stop(self, ENOSPC, detail);
+  return false;
 }
 
 // Written under a hidden name first, so that a reader never meets a file without its header.
@@ -137,7 +153,12 @@ void raise_to(uint64_t* value, uint64_t at_least) {
 }
 
 // Closes the file.
-format::ChunkHeader* map_chunk(CaptureFile& self, int file, uint64_t offset, size_t bytes) {
+format::ChunkHeader* map_chunk(CaptureFile& self, int file, uint64_t offset, size_t bytes,
+                               bool takes_new_room = true) {
+  if (file >= 0 && takes_new_room && !has_room(self, file, bytes)) {
+    close(file);
+    return nullptr;
+  }
   void* memory = file < 0 ? nullptr : map_new_space(file, offset, bytes);
   if (!memory && !is_passing(errno)) stop(self, errno);
   return static_cast<format::ChunkHeader*>(memory);
@@ -159,7 +180,8 @@ __attribute__((noinline)) Chunk add_to_ring(CaptureFile& self, uint64_t segment,
   if (file < 0) return {map_chunk(self, file, 0, 0)};
   Ring::Space space = self.ring.claim(segment, wanted_bytes, needed_bytes);
   Chunk chunk{nullptr, space.first_id, space.bytes};
-  space.bytes ? void(chunk.header = map_chunk(self, file, space.offset, space.bytes))
+  bool is_growing = self.ring.is_growing(segment);
+  space.bytes ? void(chunk.header = map_chunk(self, file, space.offset, space.bytes, is_growing))
               : void(close(file));
   if (chunk.header) raise_to(&self.header.load()->ring_segments, segment + 1);
   if (space.fills_segment) self.ring.turn(segment, [] { ++epoch; });
@@ -201,6 +223,8 @@ bool create(CaptureFile& self) {
 }
 
 bool has_stopped() { return current.load()->state == CaptureFile::kStopped; }
+
+bool has_room(int file, uint64_t bytes) { return has_room(*current, file, bytes); }
 
 bool takes_records(const CaptureFile& self) {
   return self.asked().is_recording() && self.state != CaptureFile::kLeft;

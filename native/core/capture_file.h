@@ -42,6 +42,8 @@ struct Chunk {
 bool create(CaptureFile& file);
 
 bool has_stopped();
+// For a side file. Stops the recording if the bytes would leave the program too little of the disk.
+bool has_room(int file, uint64_t bytes);
 bool takes_records(const CaptureFile& file);
 
 // Null until the file exists.

@@ -29,6 +29,8 @@ class Ring {
   uint64_t newest() const { return newest_; }
   uint64_t id_span() const { return id_span_; }
   bool is_aging(uint64_t segment) const { return newest_ - segment > segment_count_ / 2; }
+  // A later segment takes only the room that an older one has given up.
+  bool is_growing(uint64_t segment) const { return segment < segment_count_; }
   void path_of(uint64_t segment, Path& path) const;
   // Nothing else makes a segment, so a thread that is far behind cannot bring one back.
   bool create(uint64_t segment);

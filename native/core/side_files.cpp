@@ -17,10 +17,12 @@ namespace {
 std::string path_with(std::string_view suffix) {
   if (Writer writer; writer) writer->ensure_file();
   std::string stem = capture_file::stem();
+  if (capture_file::has_stopped()) capture_file::count_loss(format::Loss::kUnsavedData);
   return stem.empty() ? stem : stem.append(".").append(suffix);
 }
 
 bool write_all(int file, std::string_view bytes) {
+  if (!capture_file::has_room(file, bytes.size())) return false;
   while (!bytes.empty()) {
     ssize_t written = write(file, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;

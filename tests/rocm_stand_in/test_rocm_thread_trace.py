@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.commands import wavetap
+from support.disks import other_disk
 from support.rocm_sampling import CPU_FULL, END, GPU_FULL, Script, exported
 
 FORMS = [("1.1.0", "plain"), ("1.3.2", "flagged"), ("1.4.1", "indexed")]
@@ -62,6 +63,14 @@ def test_every_option_reaches_the_sdk_and_trouble_is_reported(rocm, tmp_path):
     wavetap("convert", recording.capture, "-f", "att", "-d", tmp_path, "-o", "run")
     for pattern in ("*.att", "*.out"):
         assert exported(tmp_path, pattern) == exported(recording.capture.parent, pattern) != {}
+
+
+def test_side_files_leave_room_for_the_program(rocm, tmp_path):
+    script = Script().load(1, content=bytes(300_000)).run("add 0")
+    recording = script.record(rocm, "--att", env=other_disk(tmp_path / "disk", 300_000, 300_000))
+    assert not list(recording.capture.rglob("*.code"))
+    assert "kept for the program" in (found := problems(recording))
+    assert "could not be written" in found
 
 
 def test_consecutive_kernels_share_a_trace(rocm):

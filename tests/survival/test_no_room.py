@@ -5,9 +5,11 @@ import sys
 
 import pytest
 from support.commands import WAVETAP, compile_program, record, run
+from support.disks import bytes_in, other_disk
 from support.verdicts import verdicts
 
 COUNT = 50_000
+K, M, G, P = (1 << bits for bits in (10, 20, 30, 50))
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -39,6 +41,44 @@ def test_a_full_disk(no_room, tmp_path):
         result = run(*command, env={"LD_PRELOAD": shim}, status=3)
     assert "No space left on device" in result.stderr
     assert_all_counted(tmp_path, told_loss(result))
+
+
+@pytest.mark.parametrize(
+    ("size", "free", "options", "kept"),
+    [
+        (700 * K, 700 * K, [], 70 * K),
+        (20 * M, 1200 * K, [], 600 * K),  # Fuller than a tenth allows.
+        (10 * P, 256 * M + 600 * K, [], 256 * M),
+        (700 * K, 700 * K, ["--ring", "8M"], 70 * K),
+        (10 * P, P + 600 * K, ["--keep-free", "1024T"], P),
+    ],
+)
+def test_room_is_left_for_the_program(size, free, options, kept, no_room, tmp_path):
+    variables = other_disk(disk := tmp_path / "disk", size, free)
+    recording = record(disk, no_room, COUNT, "true", options=options, env=variables, status=3)
+    assert kept - 4 * K <= free - bytes_in(disk) < kept + 256 * K
+    assert "that are kept for the program (--keep-free)" in recording.stderr
+    assert_all_counted(recording.capture, told_loss(recording))
+
+
+@pytest.mark.parametrize(("size", "free"), [(10 * P, 65 * G), (250 * G, 2 * G), (0, 0)])
+def test_a_disk_that_is_nearly_full_or_does_not_say_is_still_used(size, free, no_room, tmp_path):
+    variables = other_disk(disk := tmp_path / "disk", size, free)
+    recording = record(disk, no_room, COUNT, "true", env=variables, status=3)
+    assert recording.counts("regions") == {"first": 1, "many": COUNT}
+
+
+def test_a_full_ring_goes_on_when_the_program_has_used_the_room(tmp_path):
+    script = """if True:
+        import wavetap
+        for name in ("before", "after"):
+            for _ in range(80_000):
+                wavetap.mark(name)
+            open("disk/checkpoint", "wb").write(bytes(2 << 20))"""
+    variables = other_disk(disk := tmp_path / "disk", 10 * M, 3 * M)
+    command, options = [sys.executable, "-c", script], ["--ring", "1M"]
+    recording = record(disk, *command, options=options, env=variables, cwd=tmp_path)
+    assert list(recording.counts("regions")) == ["after"]
 
 
 def test_a_file_size_limit_on_the_whole_job(no_room, tmp_path):

@@ -77,6 +77,7 @@ def _plan(run: Run, command: list[str], is_rocprofv3: bool, notify: Notify) -> P
         exports=_exports(settings, bool(hardware.thread_trace)),
         keeps_capture=not is_rocprofv3,
         temporary_directory=_path(settings["tmpdir"]) if is_rocprofv3 else None,
+        keep_free=settings["keep_free"],
         preload=() if target else settings["preload"],
         cupti=_path(settings["cupti"]),
         rocm_root=_path(settings["rocm_root"]),

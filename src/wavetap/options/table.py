@@ -6,7 +6,7 @@ The parsers, the help, the keys of input files, the variables and docs/options.m
 from wavetap.options import forms
 from wavetap.options.forms import choice, number, one, several
 from wavetap.options.option import Group, Option
-from wavetap.plan import domains, when
+from wavetap.plan import domains, room, when
 from wavetap.plan.hardware import ACTIVITY_COUNTERS
 from wavetap.writers import DEVICE_NUMBERINGS, SUMMARY_UNITS
 
@@ -44,6 +44,8 @@ _FILES = [
            number("KB"), "MINIMUM_OUTPUT_BYTES"),
     Option("--tmpdir", "where rocprofv3 keeps the capture until its files are written",
            _DIR, "TMPDIR", only="variable"),
+    Option("--keep-free", "stop recording when the disk has only this much left (default: a tenth "
+           "of it, up to 64G)", one("SIZE", room.parse_room), is_own=True),
     Option("--echo", "print the plan, and run nothing"),
     Option("--log-level", "how much is shown (fatal, error: no summary or list of files; config: "
            "the plan; env: the program's new variables; info, trace: both)",

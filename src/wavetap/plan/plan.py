@@ -56,6 +56,7 @@ class Plan(NamedTuple):
     exports: Exports = Exports()
     keeps_capture: bool = True  # rocprofv3's users expect its files, and nothing else.
     temporary_directory: Path | None = None
+    keep_free: int | None = None  # To leave on the disk, if not the usual.
     preload: tuple[str, ...] = ()
     cupti: Path | None = None
     rocm_root: Path | None = None

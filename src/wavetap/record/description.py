@@ -25,6 +25,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             "name": plan.name,
             "keeps_capture": plan.keeps_capture and not plan.benchmark,
             "temporary_directory": plan.temporary_directory,
+            "keep_free": plan.keep_free,
             "formats": exports.formats,
             **plan.naming,
             **exports.writing._asdict(),

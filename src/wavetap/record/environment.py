@@ -8,6 +8,7 @@ from pathlib import Path
 from wavetap.common.native import library_path
 from wavetap.devices.installed import cupti_directories, rocm_switches_off
 from wavetap.plan.plan import Plan
+from wavetap.plan.room import room_to_keep
 from wavetap.record import kokkos
 from wavetap.record.hardware_variables import hardware_variables, sampling_variables
 from wavetap.schema.environment import KEPT_VARIABLES
@@ -84,6 +85,7 @@ def request_variables(plan: Plan, folder: Path | None) -> dict[str, str]:
         "WAVETAP_CAPTURE": str(folder.resolve()) if folder else "",
         "WAVETAP_CONTROL": "",
         "WAVETAP_DOMAINS": ",".join(domains),
+        "WAVETAP_KEEP_FREE": str(room_to_keep(folder, plan.keep_free)) if folder else "",
         "WAVETAP_KEPT_VARIABLES": ",".join(KEPT_VARIABLES),
         "WAVETAP_ROCM_SDK": str(plan.rocm_sdk.absolute()) if plan.rocm_sdk else "",
         "WAVETAP_CUPTI_LIBRARY": str(plan.cupti.resolve()) if plan.cupti else "",
