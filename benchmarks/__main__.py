@@ -18,6 +18,7 @@ import wavetap
 SECTIONS = {
     "start": "--help and the start of a recording, beside a bare Python",
     "markers": "a range, on one thread and on all cores, beside two counter reads",
+    "names": "a range, as NVTX names grow in number",
     "growth": "the program's exit and memory, as its trace grows",
     "exports": "Perfetto, OTF2, CSV, rocpd and summary, beside rocprofv3 and rocpd",
     "formats": "Parquet and the text formats, beside bare parsers",

@@ -20,7 +20,7 @@ constexpr size_t kMostBytes = 64 << 20;
 // src/wavetap/trace/python_stacks.py knows this frame.
 constexpr char kBackwardFrame[] = "\0\0<backward>";
 
-Registry<uint64_t, Stack, 1 << 14> stacks;
+Registry<uint64_t, Stack> stacks;
 std::atomic<size_t> used_bytes;
 
 // A text's id holds for one file, and one segment of a ring.

@@ -1,4 +1,5 @@
-// One thread's pushed ranges. Each scope nests by itself, as NVTX domains do.
+// One thread's pushed ranges. Each scope nests by itself, as NVTX domains do, in a stack of its
+// own: ranges that a program never pops then cost the other scopes nothing.
 #pragma once
 
 #include <cstdint>
@@ -11,42 +12,47 @@ namespace wavetap {
 class RangeStack {
  public:
   struct Entry {
-    const Scope* scope;
     uint64_t event;  // 0 for a range that was not recorded.
     int level;       // From 0, within the scope. Negative for no range.
   };
 
   // Returns the range's level.
   WAVETAP_INLINE int push(const Scope* scope, uint64_t event) {
-    if (WAVETAP_UNLIKELY(size_ == capacity_) && !grow()) return -1;
-    Entry* outer = innermost(scope);
-    int level = outer ? outer->level + 1 : 0;
-    entries_[size_++] = {scope, event, level};
+    Nest* nest = nest_of(scope);
+    if (WAVETAP_UNLIKELY(!nest || (nest->size == nest->capacity && !nest->grow()))) return -1;
+    size_t level = nest->size++;
+    nest->events[level] = event;
     return level;
   }
 
   WAVETAP_INLINE Entry pop(const Scope* scope) {
-    Entry* place = innermost(scope);
-    if (WAVETAP_UNLIKELY(!place)) return {scope, 0, -1};
-    Entry popped = *place;
-    for (--size_; WAVETAP_UNLIKELY(place != entries_ + size_); ++place) place[0] = place[1];
-    return popped;
+    Nest* nest = nest_of(scope);
+    if (WAVETAP_UNLIKELY(!nest || nest->size == 0)) return {0, -1};
+    size_t level = --nest->size;
+    return {nest->events[level], int(level)};
   }
 
   void release();
 
  private:
-  WAVETAP_INLINE Entry* innermost(const Scope* scope) {
-    for (size_t i = size_; i-- > 0;) {
-      if (entries_[i].scope == scope) return &entries_[i];
-    }
-    return nullptr;
-  }
-  bool grow();
+  // Starts out as zeroed memory.
+  struct Nest {
+    const Scope* scope;
+    uint64_t* events;
+    size_t size, capacity;
+    Nest* next;
 
-  Entry* entries_ = nullptr;
-  size_t size_ = 0;
-  size_t capacity_ = 0;
+    bool grow();
+  };
+
+  WAVETAP_INLINE Nest* nest_of(const Scope* scope) {
+    Nest* nest = last_used_;
+    return WAVETAP_UNLIKELY(!nest || nest->scope != scope) ? turn_to(scope) : nest;
+  }
+  // Null when there is no memory.
+  Nest* turn_to(const Scope* scope);
+
+  Nest *first_ = nullptr, *last_used_ = nullptr;
 };
 
 }  // namespace wavetap

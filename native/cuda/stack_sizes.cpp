@@ -24,7 +24,7 @@ struct StackSize {
 };
 
 // By the hash of a name, for the few kernels that have a stack.
-Registry<size_t, uint32_t, 1024> sizes;
+Registry<size_t, uint32_t> sizes;
 
 std::string_view part(std::string_view bytes, uint64_t offset, uint64_t size = -1) {
   return offset <= bytes.size() ? bytes.substr(offset, size) : std::string_view();
@@ -65,7 +65,9 @@ void note_stack_sizes(std::string_view cubin) {
       if (attribute.id != kMinStackSize || stack.bytes == 0 || stack.bytes == kUnbounded) continue;
       auto symbol = read<Elf64_Sym>(content(symbols), stack.symbol * sizeof(Elf64_Sym));
       std::string_view name = part(names, symbol.st_name);
-      sizes.set(std::hash<std::string_view>{}(name.substr(0, name.find('\0'))), stack.bytes);
+      name = name.substr(0, name.find('\0'));
+      if (stack_size(name) == stack.bytes) continue;  // A module may be loaded again and again.
+      sizes.set(std::hash<std::string_view>{}(name), stack.bytes);
     }
   }
 }

@@ -92,7 +92,7 @@ WAVETAP_INLINE int push(const Scope* scope, Describe describe, Sources source = 
 
 // Its level is negative when no range was open.
 WAVETAP_INLINE RangeStack::Entry pop(const Scope* scope) {
-  RangeStack::Entry range{scope, 0, 0};
+  RangeStack::Entry range{0, 0};
   if (Writer log; !WAVETAP_UNLIKELY(!log)) {
     range = log->pushed_ranges.pop(scope);
     // A process that was attached to has ranges from before our time.

@@ -175,15 +175,21 @@ void end(nvtxDomainHandle_t handle, nvtxRangeId_t range) {
 }
 
 void name_category(nvtxDomainHandle_t handle, uint32_t category, const char* name) {
-  if (name) domain_of(handle).category_names.set(category, name);
+  auto& names = domain_of(handle).category_names;
+  const std::string* known = names.find(category);
+  if (name && !(known && *known == name)) names.set(category, name);
 }
 void name_thread(uint32_t thread, const char* name) { markers::set_name({"thread", thread}, name); }
 
 // Equal texts share a handle, so a program that registers in a loop does not grow our memory.
 nvtxStringHandle_t register_string(nvtxDomainHandle_t, const char* text) {
-  static Registry<std::string, nvtxStringHandle_t, 4096> strings;
-  std::string key = text ? text : "";
-  return strings.find_or_add(key, [&] { return new nvtxStringRegistration_st{key}; });
+  static Registry<std::string_view, nvtxStringHandle_t> strings;  // Its keys are in the handles.
+  std::string_view key = text ? text : "";
+  if (const nvtxStringHandle_t* known = strings.find(key)) return *known;
+  auto* made = new nvtxStringRegistration_st{std::string(key)};
+  nvtxStringHandle_t handle = strings.find_or_add(made->text, [made] { return made; });
+  if (handle != made) delete made;
+  return handle;
 }
 
 nvtxDomainHandle_t create_domain(const char* name) {

@@ -16,7 +16,7 @@ struct Device {
 };
 
 Registry<abi::Handle, Device> devices;
-Registry<uint64_t, Symbol, 1 << 12> symbols;
+Registry<uint64_t, Symbol> symbols;
 
 const char* or_empty(const char* text) { return text ? text : ""; }
 

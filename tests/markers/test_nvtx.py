@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 from support import perfetto
-from support.commands import compile_program, nvidia_includes, record, timeline
+from support.commands import REPOSITORY, compile_program, nvidia_includes, record, run, timeline
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +99,25 @@ nvtx.end_range(nvtx.start_range("async"))
         ("async", None, "async_range"),
     ]
     assert arguments(recording, "true") == {("work", "payload", "3")}
+
+
+def test_a_look_up_among_100_000_names_compares_few_of_them(tmp_path):
+    flags = ["-std=c++17", f"-I{REPOSITORY}/native"]
+    result = run(compile_program("registry_cases.cpp", tmp_path / "registry", *flags))
+    of_ids, of_addresses = map(float, result.stdout.split())
+    assert of_ids < 12 and of_addresses < 12
+
+
+@pytest.fixture(scope="module")
+def distinct_names(tmp_path_factory):
+    source = REPOSITORY / "benchmarks/programs/distinct_names.c"
+    output = tmp_path_factory.mktemp("names") / "names"
+    return compile_program(source, output, *nvidia_includes(), "-ldl")
+
+
+@pytest.mark.parametrize("case", ["registered", "domains", "unpopped"])
+def test_each_of_many_names_reaches_its_range(case, distinct_names, tmp_path):
+    recording = record(tmp_path, distinct_names, case, 2000)
+    rows = recording.rows("SELECT name, domain FROM regions WHERE NOT unfinished ORDER BY start_ns")
+    names = [f"request {number + 1}" for number in range(2000)]
+    assert rows == [(name, name if case == "domains" else "library") for name in names]
