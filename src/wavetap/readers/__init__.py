@@ -10,6 +10,7 @@ from wavetap.common.progress import progress
 from wavetap.errors import WavetapError, system_error
 from wavetap.readers import capture
 from wavetap.readers.package_index import INDEX_NAME, is_index, listed_files, package_index
+from wavetap.readers.peer_copies import correct_stored
 from wavetap.readers.reader import Format, Reading
 from wavetap.readers.repeats import merge_repeated_runs
 from wavetap.trace.kernel_names import Naming, apply_naming
@@ -45,7 +46,7 @@ def read_inputs(
     """
     named = [Path(name) for name in inputs]
     files = list(find_inputs(named).values())
-    if into and any(form not in (capture.EVENTS, capture.LAUNCH) for _, form in files):
+    if into and not _are_captures(files):
         raise NeedsEvents
     events = sum(likely_size(path) // form.bytes_an_event for path, form in files)
     cache = kept = None
@@ -66,6 +67,10 @@ def read_inputs(
         store.close()
         raise
     return store
+
+
+def _are_captures(files: list[tuple[Path, Format]]) -> bool:
+    return all(form in (capture.EVENTS, capture.LAUNCH) for _, form in files)
 
 
 def _read_files(
@@ -89,6 +94,8 @@ def _read_files(
         if reading.needs_company and not store.process_count:
             raise reading.error(reading.needs_company)
     merge_repeated_runs(store, [processes for _, processes in readings], first_suspect)
+    if not _are_captures(files):
+        correct_stored(store)
     store.inputs += _files_in_use(store, readings)
     return [(reading.naming, processes) for reading, processes in readings]
 

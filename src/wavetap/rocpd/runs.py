@@ -10,6 +10,7 @@ from typing import Any
 
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.errors import WavetapError
+from wavetap.readers.peer_copies import corrected_in_rocpd
 from wavetap.readers.privacy import ROCPD_CLEANERS
 from wavetap.readers.rocpd import readable_runs
 from wavetap.readers.rocpd.additions import Additions
@@ -53,6 +54,8 @@ class Run:
         values["guid"] = quoted_text(self.guid)
         if table == "rocpd_info_process":
             values |= {name: f"clean_{name}({name})" for name in ROCPD_CLEANERS if name in values}
+        if table == "rocpd_memory_copy":
+            values |= corrected_in_rocpd(source("rocpd_info_agent"), source("rocpd_string"))
         listed = ", ".join(f"{values.get(name, 'NULL')} AS {quoted_name(name)}" for name in columns)
         query = f"SELECT {listed} FROM {source(table)}"
         if table in self.conditions:

@@ -26,6 +26,7 @@ from wavetap.readers.capture.ring import Ring, hold_ring
 from wavetap.readers.capture.stacks import read_stacks
 from wavetap.readers.capture.texts import Texts, null_where
 from wavetap.readers.capture.thread_traces import read_thread_traces
+from wavetap.readers.peer_copies import corrected_batch
 from wavetap.readers.reader import Reading
 from wavetap.schema import tables
 from wavetap.schema.capture import CONSTANTS, RECORDS
@@ -167,6 +168,10 @@ class _ProcessReader:
         in_context = flags & CONSTANTS["flag_device_is_context"] != 0
         if in_context.any():
             columns["device"] = self._devices_of_contexts(batch.records["device"], in_context)
+        if kind == "Copy":
+            devices = self._facts.about["device"].items()
+            gpus = [device for device, facts in devices if facts.get("type") == "GPU"]
+            columns = corrected_batch(self._store, columns, gpus)
         if kind == "Allocation":
             columns["operation"] = columns["name"]
             is_scratch = np.ma.filled(columns["kind"], -1) == self._store.text_id(tables.SCRATCH)

@@ -162,7 +162,9 @@ class Events:
             INSERT INTO raw.streams (process, stream)
             FROM ({mentions("stream")}) WHERE stream NOT NULL;
             INSERT INTO raw.devices (process, device, logical_index, type)
-            SELECT process, device, device, coalesce(min(type), {text("UNK")})
+            -- A GPU is called the host in a copy between two, and the host is never called a GPU.
+            SELECT process, device, device,
+                   coalesce(arg_max(type, type = {text("GPU")}), {text("UNK")})
             FROM (SELECT process, device, {text("GPU")} AS type FROM raw.kernels WHERE {ours}
                   UNION SELECT *, NULL FROM ({mentions("device")})
                   UNION {copy_end("src_device", "HOST_TO_{}", "DEVICE_TO_{}")}
