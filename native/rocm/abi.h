@@ -114,6 +114,12 @@ struct HipGraph {
   Handle graph_exec_id;
 };
 
+// The end of a HIP call's payload. The arguments before it grow with HIP.
+struct HipResult {
+  int hipError_t_retval;
+  int unread_others[5];
+};
+
 struct MarkerCall {
   uint64_t size;
   uint64_t args[2];  // A text or a range's id, then what a text names.

@@ -51,6 +51,22 @@ void add_arguments(ThreadLog& log, EventId event, const Call& call) {
       *static_cast<const abi::CallbackRecord<Id>*>(call.sdk_record), add, 0, &target);
 }
 
+// Every other call of the HIP runtime returns a hipError_t.
+constexpr std::string_view kWithoutStatus[] = {
+    "hipApiName",       "hipCreateChannelDesc", "hipGetErrorName",      "hipGetErrorString",
+    "hipKernelNameRef", "hipGetStreamDeviceId", "hipKernelNameRefByPtr"};
+
+// 0 for success, or if the call returns something else.
+WAVETAP_INLINE int hip_error_of(const Call& call, const Kind& kind) {
+  const auto* size = static_cast<const uint64_t*>(call.payload);
+  if (!size || *size < sizeof *size + sizeof(abi::HipResult)) return 0;
+  const char* end = static_cast<const char*>(call.payload) + *size;
+  int error = reinterpret_cast<const abi::HipResult*>(end)[-1].hipError_t_retval;
+  if (!WAVETAP_UNLIKELY(error != 0)) return 0;
+  std::string_view name = kind.operation_name(call.operation);
+  return std::count(std::begin(kWithoutStatus), std::end(kWithoutStatus), name) ? 0 : error;
+}
+
 struct CallListener {
   Kind kind;
   const Scope* scope;
@@ -69,6 +85,9 @@ struct CallListener {
     EventId event = log->append(format::Call{
         *call.kept, log->now(), call.correlation, call.ancestor,
         log->intern(kind.operation_name(call.operation), scope), uint32_t(call.thread)});
+    if (int error = scope == &kDomains[0].scope ? hip_error_of(call, kind) : 0) {
+      log->add_integer(event, "result", error);
+    }
     if (WAVETAP_UNLIKELY(may_want_arguments) && settings().wants("call_arguments")) {
       (sdk->has_nested_ids ? add_arguments<abi::NestedCorrelation>
                            : add_arguments<abi::Correlation>)(*log, event, call);

@@ -29,6 +29,7 @@ _STRUCTS = {
     "RuntimeInitialization": "callback_tracing_runtime_initialization_data",
     "HipStream": "callback_tracing_hip_stream_data",
     "HipGraph": "callback_tracing_hip_graph_data",
+    "HipResult": "hip_api_retval",
     "MarkerCall": "callback_tracing_marker_api_data",
     "RecordHeader": "record_header",
     "DispatchInfo": "kernel_dispatch_info",
@@ -61,7 +62,7 @@ _STRUCTS_OF_0_6 = _STRUCTS | {
 }
 _FUNCTIONS_OF_0_6 = {"create_counter_config": "create_profile_config"}
 _WHOLE = {"Correlation", "NestedCorrelation", "Dimensions", "CallbackRecord", "RecordHeader"}
-_WHOLE |= {"CounterInfo", "CounterDimension", "CounterRecord", *sampling.WHOLE}
+_WHOLE |= {"CounterInfo", "CounterDimension", "CounterRecord", "HipResult", *sampling.WHOLE}
 _WHOLE_IN_0_6 = _WHOLE | {"Allocation", "Scratch"}
 # The opening fields of several of their structs. They are compared as part of each.
 _OPENINGS = {"AnyRecord", "KfdMoment", "KfdSpan"}
@@ -234,6 +235,10 @@ class _Checks:
         # The collector reads these two only where the record's size shows that they exist.
         if name == "Scratch" and "allocation_size" in their_body:
             yield f"FOLLOWS({ours}, {theirs}, allocation_size)"
+        if name == "HipResult":
+            call = "rocprofiler_callback_tracing_hip_api_data_t"
+            end = f"offsetof({call}, retval) + sizeof({ours})"
+            yield f'CHECK("end {name}", {end} == sizeof({call}))'
         if name == "HipStream" and not self._has("HipStream.stream_value", "stream_value"):
             fields.remove(("stream_value", "stream_value"))
         else:

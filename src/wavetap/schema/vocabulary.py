@@ -17,6 +17,12 @@ SYNC_NAMES = [
 NO_STREAM = 0xFFFFFFFF
 # These take their grid in threads. Every other launch takes it in blocks.
 THREAD_GRID_CALLS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
+# The argument that holds a call's status, if it failed.
+RESULT = "result"
+HIP_CALLS_WITHOUT_STATUS = {
+    *["hipApiName", "hipCreateChannelDesc", "hipGetErrorName", "hipGetErrorString"],
+    *["hipGetStreamDeviceId", "hipKernelNameRef", "hipKernelNameRefByPtr"],
+}
 
 _CALL_PREFIXES = {
     "hip_runtime": re.compile("hip[A-Z]"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wavetap.schema.tables import TABLES
+from wavetap.schema.vocabulary import RESULT
 from wavetap.trace.calls import CAPTURE_BEGIN, CAPTURE_END, GRAPH_LAUNCH, KERNEL_LAUNCH, calls
 from wavetap.trace.findings import Finding, Outcome
 from wavetap.trace.links import link_launches
@@ -137,7 +138,9 @@ def _find_missing_kernels(
 ) -> Counter[int]:
     kernels = _counts(store, ["kernels"], "true")
     missing: Counter[int] = Counter()
-    for process, may_be_in_graph, count, first_ns in store.rows(_launches_without_kernels(store)):
+    for process, may_be_in_graph, was_refused, may_be_refused, count, first_ns in store.rows(
+        _launches_without_kernels(store)
+    ):
         outcome = outcomes[process]
         if not kernels[process] and not outcome.wants_kernels:
             continue
@@ -148,10 +151,14 @@ def _find_missing_kernels(
             if outcome.is_partial
             else ", probably left out by the window or the filter"
             if outcome.is_narrowed
+            else ", probably refused by HIP, since no dispatch id is missing"
+            if was_refused
             else ""
         )
         missing[process] += 0 if excuse else count
         text = f"launches with no GPU record{excuse}: {count:,} (the first at {first_ns} ns)"
+        if may_be_refused and not excuse:
+            text += "; this trace cannot show whether HIP refused them"
         found[process].append(Finding(text, is_fault=not excuse))
     return missing
 
@@ -161,7 +168,9 @@ def _launches_without_kernels(store: Store) -> str:
 
     Where the bounds of captures were not recorded, any launch before a graph's may be in it.
     With HSA calls traced, a kernel may carry the id of a call inside its launch.
+    Where HIP's results were not recorded, a refused launch shows by having taken no dispatch id.
     """
+    text = store.text_id
     return f"""
         WITH bounds AS (
             SELECT process, start_ns, 1 AS step FROM {calls(store, CAPTURE_BEGIN)}
@@ -176,21 +185,33 @@ def _launches_without_kernels(store: Store) -> str:
         answered AS (
             SELECT process, tid, start_ns FROM raw.regions
             SEMI JOIN raw.kernels USING (process, correlation_id)),
+        gapless AS (
+            SELECT process FROM raw.kernels WHERE kernel_id NOT NULL
+            GROUP BY process HAVING count(DISTINCT dispatch_id) = max(dispatch_id)),
+        accounted AS (
+            SELECT process, max(start_ns) AS last_ns FROM answered
+            SEMI JOIN gapless USING (process) GROUP BY process),
         unanswered AS (
-            SELECT process, min(tid) AS tid, min(start_ns) AS start_ns, max(end_ns) AS end_ns
+            SELECT process, min(tid) AS tid, min(start_ns) AS start_ns, max(end_ns) AS end_ns,
+                   bool_or(category = {text("hip_runtime")}) AND process NOT IN (
+                       SELECT process FROM raw.properties WHERE name = {text("has_call_results")}
+                   ) AS lacks_result
             FROM {calls(store, KERNEL_LAUNCH)} c
             ANTI JOIN raw.kernels USING (process, correlation_id)
             WHERE correlation_id NOT NULL AND NOT EXISTS (
                 FROM raw.arguments a
-                WHERE a.event_id = c.id AND a.name = {store.text_id("result")})
+                WHERE a.event_id = c.id AND a.name = {text(RESULT)})
             GROUP BY process, correlation_id)
-        SELECT u.process, (u.start_ns < g.last_ns) IS TRUE, count(*), min(u.start_ns)
+        SELECT u.process, (u.start_ns < g.last_ns) IS TRUE,
+               (lacks_result AND u.start_ns < n.last_ns) IS TRUE, bool_or(lacks_result),
+               count(*), min(u.start_ns)
         FROM unanswered u LEFT JOIN graphs g ON g.process = u.process
+        LEFT JOIN accounted n ON n.process = u.process
         ASOF LEFT JOIN capturing c ON c.process = u.process AND u.start_ns >= c.start_ns
         ASOF LEFT JOIN answered a
             ON a.process = u.process AND a.tid = u.tid AND u.start_ns <= a.start_ns
         WHERE c.is_on IS NOT TRUE AND (a.start_ns < u.end_ns) IS NOT TRUE
-        GROUP BY 1, 2 ORDER BY 1, 2"""
+        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
 
 
 def overlong_kernels(store: Store) -> str:

@@ -11,6 +11,7 @@ from wavetap.schema import rocprofv3
 from wavetap.schema.amd_samples import ARBITER_STATE, HARDWARE_ID, MEMORY_COUNTERS, packed
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import ASYNC_RANGE, CALL, MARK, MARKER, RANGE, SCRATCH, TABLES, TEXT
+from wavetap.schema.vocabulary import HIP_CALLS_WITHOUT_STATUS, RESULT
 from wavetap.trace.store import Columns, Store
 
 Values = dict[str, list[Any]]
@@ -96,6 +97,9 @@ class Lists:
         values["parent_correlation_id"] = [r["correlation_id"].get("ancestor") for r in records]
         columns = self._columns("regions", values)
         is_marker = columns["kind"] != self._store.text_id(CALL)
+        for record, category, name in zip(records, *classes[:2], strict=True):
+            if category == "hip_runtime" and (error := _hip_error(record, name)):
+                record["args"] = [*record.get("args", ()), {"name": RESULT, "value": error}]
         ids = np.ma.filled(columns["correlation_id"], 0)
         if is_marker.any():
             messages = self._catalog.messages(ids)
@@ -271,6 +275,12 @@ def _timed(records: list[Record]) -> Values:
 
 def _work(records: list[Record]) -> Values:
     return _timed(records) | {"stream": [handle(record.get("stream_id")) for record in records]}
+
+
+def _hip_error(record: Record, name: str) -> int:
+    """The rest of the 64 bits is whatever the SDK's union held before."""
+    returned = int(record.get("retval", {}).get("uint64_t_retval", 0))
+    return 0 if name in HIP_CALLS_WITHOUT_STATUS else returned % (1 << 32)
 
 
 def _arguments(record: Record) -> list[tuple[str, Any]]:
