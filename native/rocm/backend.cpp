@@ -17,6 +17,7 @@
 #include "rocm/counter_catalog.h"
 #include "rocm/counters.h"
 #include "rocm/in_flight.h"
+#include "rocm/late_frees.h"
 #include "rocm/sampling.h"
 #include "rocm/sdk.h"
 #include "rocm/services.h"
@@ -79,6 +80,7 @@ std::atomic<bool> is_forked;
 void describe_runtime() {
   if (Writer log; log) {
     log->add_text({"process", 0}, "backend", "rocm");
+    log->add_integer({"process", 0}, "has_call_results", 1);  // Older captures lack them.
     log->add_text({"runtime", 0}, "rocprofiler-sdk", sdk->version);
   }
   store_devices();
@@ -100,7 +102,10 @@ int initialize(void*, void*) {
   return 0;
 }
 
-void finalize(void*) { back_ends::finish(kBackEnd); }
+void finalize(void*) {
+  back_ends::finish(kBackEnd);
+  late_frees::begin();
+}
 
 }  // namespace
 

@@ -15,6 +15,7 @@
 #include "core/thread_log.h"
 #include "rocm/backend.h"
 #include "rocm/exit_handlers.h"
+#include "rocm/late_frees.h"
 #include "rocm/sdk.h"
 
 namespace wavetap::rocm {
@@ -105,6 +106,7 @@ WAVETAP_EXPORT int rocprofiler_register_library_api_table(const char* name, void
   void* library = path.empty() ? RTLD_NEXT : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   abi::RegisterLibrary* announce;
   if (!load_symbol(library, __func__, announce) || !open_sdk(path)) return abi::kRegisterNoTools;
+  late_frees::prepare(name, tables);
   return announce(name, import_function, version, tables, table_count, id);
 }
 static_assert(

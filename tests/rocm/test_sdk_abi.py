@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import rocm_sampling_abi
-from support.commands import run
+from support.commands import compile_program, run
 from support.rocm_abi import OUR_HEADER, compare
 from support.rocm_stack import rocm_prefix
 
@@ -58,6 +58,16 @@ def test_the_prefixs_headers_agree(tmp_path):
     assert len(agreeing) > 300
 
 
+@pytest.mark.rocm
+def test_hsas_tables_agree(tmp_path):
+    includes = ["-isystem", rocm_prefix() / "include", "-I", OUR_HEADER.parents[1]]
+    run(
+        compile_program(
+            "rocm/hsa_abi_check.cpp", tmp_path / "check", "-DAMD_INTERNAL_BUILD", *includes
+        )
+    )
+
+
 def test_the_registrys_headers_agree(registry_headers, tmp_path):
     version, agreeing, differing, _ = compare(registry_headers, tmp_path)
     assert (version, differing) == ("1.2.1", [])
@@ -65,7 +75,7 @@ def test_the_registrys_headers_agree(registry_headers, tmp_path):
     assert {what.removeprefix("size ") for what in agreeing if what.startswith("size ")} == {
         *["Agent", "CodeObject", "KernelSymbol", "MarkerCall", "ToolResult", "RecordHeader"],
         *["Correlation", "NestedCorrelation", "CallbackRecord<NestedCorrelation>"],
-        *["Dimensions", "Dispatch", "DispatchInfo"],
+        *["Dimensions", "Dispatch", "DispatchInfo", "HipResult"],
         *["CounterDimension", "CounterRecord", "StoredCodeObject"],
     }
     assert len(agreeing) >= 200

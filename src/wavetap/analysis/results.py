@@ -136,6 +136,10 @@ class Steps:
         return ~self.is_outlier & (np.arange(len(self.is_outlier)) >= self.warm_up)
 
 
+# In place of a range, for memory that is not the program's to free.
+STATIC_VARIABLES, RUNTIME_OWN = "(static variables)", "(HIP's own)"
+
+
 class Blocks(NamedTuple):
     """The allocations made at one place."""
 

@@ -9,7 +9,14 @@ import numpy as np
 from wavetap.analysis.findings.places import common_path, commonest, place
 from wavetap.analysis.findings.ranking import without_findings
 from wavetap.analysis.ranks.clocks import alignment_text
-from wavetap.analysis.results import Analysis, Blocks, Finding, ProcessAnalysis
+from wavetap.analysis.results import (
+    RUNTIME_OWN,
+    STATIC_VARIABLES,
+    Analysis,
+    Blocks,
+    Finding,
+    ProcessAnalysis,
+)
 from wavetap.analysis.wording import (
     CAUSES,
     LEAST_HOST_BYTES,
@@ -215,7 +222,11 @@ def _memory(own: ProcessAnalysis) -> Iterator[str]:
     def largest(groups: Sequence[Blocks]) -> str:
         return ", ".join(
             f"{amount(blocks.bytes)} "
-            + place(None, blocks.range and shortened(blocks.range), blocks.site)
+            + (
+                f"of {blocks.range.strip('()')}"
+                if blocks.range in (RUNTIME_OWN, STATIC_VARIABLES)
+                else place(None, blocks.range and shortened(blocks.range), blocks.site)
+            )
             for blocks in groups[:3]
             if blocks.bytes >= _LEAST_SHARE * groups[0].bytes
         ) + (", ..." if len(groups) > 3 else "")
@@ -227,7 +238,7 @@ def _memory(own: ProcessAnalysis) -> Iterator[str]:
         left = sum(blocks.bytes for blocks in use.never_freed)
         yield (
             f"{title}: peak {amount(use.peak_bytes)}{capacity}; "
-            + (f"{amount(left)} never freed." if left else "all of it freed.")
+            + (f"{amount(left)} never freed." if left else "the program freed all of its own.")
         )
         if not use.is_host and use.live_at_peak:
             yield f"  Live at the peak: {largest(use.live_at_peak)}"

@@ -3,9 +3,10 @@
 import numpy as np
 
 from wavetap.analysis.breakdown.host_ranges import numbered_names
+from wavetap.analysis.breakdown.runtime_memory import hip_allocations, notice_unknown_owners
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.breakdown.windows import quarter_of
-from wavetap.analysis.results import Blocks, MemoryUse
+from wavetap.analysis.results import RUNTIME_OWN, STATIC_VARIABLES, Blocks, MemoryUse
 from wavetap.analysis.scratch import make_table, runs_of, text_of
 from wavetap.trace.allocations import allocation_changes
 from wavetap.trace.links import link_launches
@@ -14,12 +15,12 @@ from wavetap.trace.store import Store
 
 # Address space only, and the variables of loaded modules, which no program frees.
 _RESERVED, _STATIC = "virtual", ("device_static", "managed_static")
-STATIC_VARIABLES = "(static variables)"
 
 
 def memory_use(store: Store, windows: str) -> dict[int, list[MemoryUse]]:
     if not store.value("SELECT count(*) FROM raw.memory_allocations"):
         return {}
+    notice_unknown_owners(store)
     _list_changes(store)
     uses = _peaks(store)
     peaks = make_table(
@@ -34,22 +35,22 @@ def memory_use(store: Store, windows: str) -> dict[int, list[MemoryUse]]:
     # A block lasts until the next change at its address. Scratch has none, and is left out.
     store.database.execute("""
         CREATE OR REPLACE TABLE raw.memory_blocks AS
-        SELECT process, device, time_ns, bytes, range, site, is_static, lead(time_ns) OVER (
+        SELECT process, device, time_ns, bytes, range, site, holder, lead(time_ns) OVER (
             PARTITION BY process, address ORDER BY time_ns, position) AS freed_ns
         FROM raw.memory_changes WHERE NOT is_scratch QUALIFY allocates""")
     blocks = f"raw.memory_blocks JOIN {peaks} USING (process, device)"
     steady = f"""{blocks} JOIN {windows} USING (process)
-        WHERE NOT is_static AND time_ns > host_from_ns AND time_ns <= host_to_ns"""
+        WHERE holder IS NULL AND time_ns > host_from_ns AND time_ns <= host_to_ns"""
     is_kept = "(freed_ns > host_to_ns) IS NOT FALSE"
     for attribute, source in [
         (
             "live_at_peak",
             f"{blocks} WHERE time_ns <= peak_ns AND (freed_ns > peak_ns) IS NOT FALSE",
         ),
-        ("never_freed", f"{blocks} WHERE freed_ns IS NULL AND NOT is_static"),
+        ("never_freed", f"{blocks} WHERE freed_ns IS NULL AND holder IS NULL"),
         ("kept", f"{steady} AND {is_kept}"),
     ]:
-        for process, device, name, site, *figures in store.rows(_groups(store, source)):
+        for process, device, name, site, *figures in store.rows(_groups(source)):
             blocks_there = Blocks(text_of(store, name), text_of(store, site), *figures)
             getattr(uses[process, device], attribute).append(blocks_there)
     for process, device, quarter, count, size in store.rows(
@@ -70,13 +71,17 @@ def _list_changes(store: Store) -> None:
     text = store.text_id
     joins, origin = with_site(store, call_origin(store))
     store.database.execute(f"CREATE TABLE raw.bare_changes AS {allocation_changes(store)}")
+    # A `holder` names the owner of memory that is not the program's to free.
     # What a selection left out has no row of its own, and counts only towards the level.
     store.database.execute(f"""
         CREATE OR REPLACE TABLE raw.memory_changes AS
         SELECT c.process, owner AS device, position, time_ns, change_bytes, is_scratch, address,
                bytes, coalesce(family, l.range, t.range) AS range, {origin["site"]} AS site,
                operation IN ({text("ALLOC")}, {text("REALLOC")}) AND bytes > 0 AS allocates,
-               (kind IN ({", ".join(str(text(kind)) for kind in _STATIC)})) IS TRUE AS is_static
+               CASE WHEN kind IN ({", ".join(str(text(kind)) for kind in _STATIC)})
+                        THEN {text(STATIC_VARIABLES)}
+                    WHEN position IN ({hip_allocations(store)}) THEN {text(RUNTIME_OWN)}
+               END AS holder
         FROM raw.bare_changes c LEFT JOIN raw.memory_allocations t ON t.rowid = position
         LEFT JOIN raw.launches l ON (l.process, l.correlation_id) = (t.process, t.correlation_id)
         LEFT JOIN {numbered_names(store)} n
@@ -89,7 +94,7 @@ def _peaks(store: Store) -> dict[tuple[int, int], MemoryUse]:
     uses = {}
     for process, device, kind, capacity, count in store.rows("""
         SELECT process, device, type, memory_bytes, count FROM (
-            SELECT process, device, count(*) FILTER (allocates AND NOT is_static) AS count
+            SELECT process, device, count(*) FILTER (allocates AND holder IS NULL) AS count
             FROM raw.memory_changes WHERE device NOT NULL GROUP BY ALL HAVING max(change_bytes) > 0)
         LEFT JOIN raw.devices USING (process, device)"""):
         is_host = device < 0 or text_of(store, kind) == "CPU"
@@ -111,9 +116,9 @@ def _peaks(store: Store) -> dict[tuple[int, int], MemoryUse]:
     return uses
 
 
-def _groups(store: Store, source: str) -> str:
+def _groups(source: str) -> str:
     return f"""
-        SELECT process, device,
-               CASE WHEN is_static THEN {store.text_id(STATIC_VARIABLES)} ELSE range END AS name,
-               site, count(*), sum(bytes) AS total, max(bytes), min(time_ns), max(time_ns)
-        FROM {source} GROUP BY 1, 2, 3, 4 ORDER BY total DESC, name, site"""
+        SELECT process, device, coalesce(holder, range) AS name,
+               if(holder IS NULL, site, NULL) AS place,
+               count(*), sum(bytes) AS total, max(bytes), min(time_ns), max(time_ns)
+        FROM {source} GROUP BY 1, 2, 3, 4 ORDER BY total DESC, name, place"""
