@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,7 +13,6 @@ namespace {
 constexpr int kWriteSignals[] = {SIGXFSZ, SIGPIPE};
 
 void* run_job(void* work) {
-  prctl(PR_SET_NAME, "wavetap");
   reinterpret_cast<void (*)()>(work)();
   return nullptr;
 }
@@ -60,8 +58,10 @@ bool has_first_standard_error() {
 bool run_in_background(void (*work)()) {
   Uninterrupted signals_blocked;
   pthread_t thread;
-  return pthread_create(&thread, nullptr, run_job, reinterpret_cast<void*>(work)) == 0 &&
-         pthread_detach(thread) == 0;
+  if (pthread_create(&thread, nullptr, run_job, reinterpret_cast<void*>(work)) != 0) return false;
+  // From here, since `wavetap attach` may look for the name before the thread has first run.
+  pthread_setname_np(thread, "wavetap");
+  return pthread_detach(thread) == 0;
 }
 
 Uninterrupted::Uninterrupted() {

@@ -14,6 +14,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <future>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -126,7 +127,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t forced) {
   return CUPTI_SUCCESS;
 }
 
-static void wait_for_events() {
+static void wait_for_events(std::promise<void> ready) {
   pthread_setname_np(pthread_self(), "cuda-EvtHandlr");
   sigset_t blocked, after;
   sigemptyset(&blocked);
@@ -134,7 +135,8 @@ static void wait_for_events() {
   pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
   struct sigaction handler_before, handler_after;
   sigaction(SIGSEGV, nullptr, &handler_before);
-  for (int events = epoll_create1(EPOLL_CLOEXEC);;) {
+  int events = epoll_create1(EPOLL_CLOEXEC);
+  for (ready.set_value();;) {
     epoll_event event;
     errno = ENOTTY;
     int result = epoll_wait(events, &event, 1, 50);
@@ -166,7 +168,11 @@ static void call_back(CUpti_CallbackId id) {
 
 DRIVER(cudaHostAlloc, void** memory, size_t bytes, int) {
   signal(SIGSEGV, [](int) { _exit(99); });
-  std::thread(wait_for_events).detach();
+  // An attach looks for the thread by its name, as soon as the program says that it is ready.
+  std::promise<void> ready;
+  std::future<void> has_started = ready.get_future();
+  std::thread(wait_for_events, std::move(ready)).detach();
+  has_started.wait();
   if (const char* path = getenv("CUDA_INJECTION64_PATH")) {
     reinterpret_cast<int (*)()>(dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
   }
