@@ -28,6 +28,10 @@ constexpr Rule kRules[] = {
     // Launches between these only build a graph, so no kernel is missing for them.
     {"StreamBeginCapture", kKernel},
     {"StreamEndCapture", kKernel},
+    // A graph that these build must not be taken for a captured one of its size.
+    {"GraphAddKernelNode", kKernel},
+    {"GraphAddChildGraphNode", kKernel},
+    {"GraphAddNode", kKernel},
     {"Memcpy", kCopy},
     {"DrvMemcpy", kCopy},
     {"Memset", kCopy},

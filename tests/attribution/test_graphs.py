@@ -67,9 +67,9 @@ def credited(directory, vendor, write):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_graphs_of_any_sizes_are_told_apart(seed, tmp_path):
+def test_graphs_of_different_sizes_are_told_apart(seed, tmp_path):
     chance = random.Random(seed)
-    graphs = [[f"{g}.{n}" for n in range(chance.randint(1, 3))] for g in range(8)]
+    graphs = [[f"{g}.{n}" for n in range(g)] for g in chance.sample(range(1, 9), 8)]
 
     def write(program):
         for names in graphs:
@@ -94,6 +94,64 @@ def test_where_captures_look_alike_only_what_they_share_is_credited(tmp_path):
 
     found = credited(tmp_path, "cuda", write)
     assert found == {(name, name) for name in ("shared", "small", "replay", "eager")}
+
+
+def instantiated_in_another_order(program):
+    program.record_graph("first", "first")
+    program.record_graph("second", "second")
+    program.replay(["replay"] * 2, 1)
+    program.replay(["replay"] * 2, 2)
+
+
+def one_captured_out_of_sight(program):
+    program.record_graph("seen", "seen")
+    program.replay(["replay"] * 2, 1)
+    program.replay(["replay"] * 2, 2)
+
+
+def one_that_ran_before_the_capture(program):
+    program.replay(["replay"] * 2, 1)
+    program.record_graph("seen", "seen")
+    program.replay(["replay"] * 2, 1)
+
+
+def one_built_node_by_node(program):
+    program.record_graph("never replayed", "never replayed")
+    program.call("GraphAddKernelNode")
+    program.call("GraphAddKernelNode")
+    program.replay(["replay"] * 2, 1)
+
+
+def one_captured_in_a_pause(program):
+    program.capture.header["has_gaps"] = 1
+    program.record_graph("never replayed", "never replayed")
+    program.replay(["replay"] * 2, 1)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        instantiated_in_another_order,
+        one_captured_out_of_sight,
+        one_that_ran_before_the_capture,
+        one_built_node_by_node,
+        one_captured_in_a_pause,
+    ],
+)
+def test_a_graph_that_may_be_another_of_its_size_keeps_the_range_of_its_replay(write, tmp_path):
+    assert credited(tmp_path, "cuda", write) == {("replay", "replay"), ("eager", "eager")}
+
+
+def test_graphs_without_a_number_are_told_apart_by_their_kernels(tmp_path):
+    def write(program):
+        program.replay(["older", "graph"])
+        program.record_graph("first", "second")
+        program.replay(["first", "second"])
+        program.replay(["older", "graph"])
+
+    found = credited(tmp_path, "hip", write)
+    own = {(name, name) for name in ("first", "second", "eager")}
+    assert found == own | {("older", "replay"), ("graph", "replay")}
 
 
 def test_hip_goes_by_order_and_leaves_graphs_with_branches_alone(tmp_path):

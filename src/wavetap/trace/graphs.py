@@ -1,8 +1,8 @@
 """Credits the work that a graph replays to the calls that were captured into it.
 
 No format names the capture behind a replay, so this goes by shape: the nth kernel of a replay is
-the nth launch of a capture that had as many. Where several captures fit and nothing tells them
-apart, a kernel gets only what they all agree on.
+the nth launch of a capture that had as many. Where several captures fit, a kernel gets only what
+they all agree on. Where the graph may come from no recorded capture, it gets nothing.
 
 The result is `raw.replays`, by the id of the work. It has the columns of `raw.origins`, and `range`
 and `range_id`. Where it has a range, `captured_tid` and `captured_ns` give a call inside that.
@@ -21,6 +21,7 @@ from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.store import Store
 
 _TRANSFER = r"(cuda|cu|hip)(Drv)?Mem(cpy|set).*"
+_ADDING_NODES = r"(cuda|cu|hip)GraphAdd(Kernel|ChildGraph)?Node.*"
 _JOIN_OF_STREAMS = r"(cuda|cu|hip)StreamWaitEvent.*"
 # Both runtimes turn some copies and memsets of a graph into kernels of their own.
 _TRANSFER_KERNEL = r"__amd_rocclr_.*|mem(cpy|set)\d+(_\w+)?"
@@ -44,8 +45,8 @@ def credit_replays(store: Store) -> None:
     store_enclosing(store, "captured_ranges", moments, is_range)
     execute(f"CREATE TABLE raw.graph_nodes AS {_nodes()}")
     execute(f"CREATE TABLE raw.replayed AS {_replayed(store)}")
-    execute(f"CREATE TABLE raw.fits AS {_fits()}")
-    values = (f"if(f.is_certain, n.{name}, n.agreed_{name}) AS {name}" for name in _CREDITED)
+    execute(f"CREATE TABLE raw.fits AS {_fits(store)}")
+    values = (f"n.agreed_{name} AS {name}" for name in _CREDITED)
     execute(
         f"""INSERT INTO raw.replays
         SELECT * EXCLUDE (tid, start_ns), if(range NOT NULL, tid, NULL),
@@ -122,47 +123,54 @@ def _replayed(store: Store) -> str:
     """CUDA numbers nodes as they were captured. HIP only gives the order in which they ran."""
     columns = "process, correlation_id, id, graph_exec, graph_node, start_ns"
     return f"""
-        SELECT process, correlation_id, id, is_kernel, graph_exec, g.start_ns AS launch_ns,
+        SELECT process, correlation_id, id, is_kernel, graph_exec, symbol, g.start_ns AS launch_ns,
                graph_node NOT NULL AND g.name IN {names_like(store, "cu.*")} AS is_numbered,
                row_number() OVER (PARTITION BY process, correlation_id, is_kernel
                                   ORDER BY graph_node, dispatch_id, w.start_ns, id) AS place
-        FROM (SELECT {columns}, dispatch_id, coalesce(demangled_name, name)
-                     NOT IN {names_like(store, _TRANSFER_KERNEL)} AS is_kernel FROM raw.kernels
-              UNION ALL SELECT {columns}, NULL, false FROM raw.memory_copies
-              UNION ALL SELECT {columns}, NULL, false FROM raw.memsets) w
+        FROM (SELECT {columns}, dispatch_id, coalesce(demangled_name, name) AS symbol,
+                     symbol NOT IN {names_like(store, _TRANSFER_KERNEL)} AS is_kernel
+              FROM raw.kernels
+              UNION ALL SELECT {columns}, NULL, NULL, false FROM raw.memory_copies
+              UNION ALL SELECT {columns}, NULL, NULL, false FROM raw.memsets) w
         JOIN {_once(store, GRAPH_LAUNCH)} g USING (process, correlation_id)"""
 
 
-def _fits() -> str:
-    """For each graph launch, its capture; or, if that is not certain, the latest that fits.
+def _fits(store: Store) -> str:
+    """For each graph launch, the latest capture that fits, if one of those that fit is its own.
 
-    Graphs are numbered as they are instantiated. So where as many were replayed as were captured,
-    and none before its turn, their order tells them apart.
+    That is in doubt once more graphs of a size have run than were captured, or the program has
+    built one node by node, or recording was off for a while.
     """
-    return """
+    partial = [process for process, own in store.findings.outcomes.items() if own.is_partial]
+    return f"""
         WITH launches AS (
             SELECT process, correlation_id, min(launch_ns) AS launch_ns,
-                   min(graph_exec) AS graph_exec, bool_and(is_numbered) AS is_numbered,
+                   coalesce(min(graph_exec), sum(hash(symbol))) AS graph,
+                   bool_and(is_numbered) AS is_numbered,
                    count(*) FILTER (is_kernel) AS kernels,
                    count(*) FILTER (NOT is_kernel) AS transfers
-            FROM raw.replayed GROUP BY process, correlation_id),
+            FROM raw.replayed WHERE process NOT IN ({", ".join(map(str, partial)) or -1})
+            GROUP BY process, correlation_id),
         shapes AS (
-            SELECT *, row_number() OVER alike AS turn,
-                   count(*) OVER (PARTITION BY process, kernels) AS rivals,
+            SELECT *, row_number() OVER alike AS captured,
                    bool_or(has_branches) OVER alike AS any_branches
             FROM (SELECT DISTINCT process, capture_ns, kernels, has_branches FROM raw.graph_nodes)
             WINDOW alike AS (PARTITION BY process, kernels ORDER BY capture_ns)),
         graphs AS (
-            SELECT *, row_number() OVER (PARTITION BY process, kernels ORDER BY graph_exec) AS turn,
-                   count(*) OVER (PARTITION BY process, kernels) AS rivals
-            FROM (SELECT process, kernels, graph_exec, min(launch_ns) AS first_ns FROM launches
-                  WHERE graph_exec NOT NULL GROUP BY ALL)),
-        paired AS (
-            FROM graphs JOIN shapes USING (process, kernels, turn, rivals)
-            QUALIFY bool_and(capture_ns < first_ns) OVER (PARTITION BY process, kernels))
-        SELECT l.process, l.correlation_id, l.transfers, p.capture_ns NOT NULL AS is_certain,
-               coalesce(p.capture_ns, s.capture_ns) AS capture_ns
-        FROM launches l LEFT JOIN paired p USING (process, kernels, graph_exec)
+            SELECT g.*, captured,
+                   row_number() OVER (PARTITION BY g.process, g.kernels ORDER BY first_ns) AS turn
+            FROM (SELECT process, kernels, graph, min(launch_ns) AS first_ns
+                  FROM launches GROUP BY ALL) g
+            ASOF JOIN shapes s
+                ON g.process = s.process AND g.kernels = s.kernels AND first_ns > s.capture_ns),
+        certain AS (
+            FROM graphs
+            LEFT JOIN (SELECT process, min(start_ns) AS built_ns
+                       FROM {calls(store, _ADDING_NODES)} GROUP BY process) USING (process)
+            QUALIFY bool_and(turn <= captured) OVER (PARTITION BY process, kernels)
+                AND (built_ns < first_ns) IS NOT TRUE)
+        SELECT l.process, l.correlation_id, l.transfers, s.capture_ns
+        FROM (FROM launches SEMI JOIN certain USING (process, kernels, graph)) l
         ASOF JOIN shapes s
             ON l.process = s.process AND l.kernels = s.kernels AND l.launch_ns > s.capture_ns
-        WHERE l.is_numbered OR NOT coalesce(p.has_branches, s.any_branches)"""
+        WHERE l.is_numbered OR NOT s.any_branches"""
