@@ -9,8 +9,8 @@
 
 namespace wavetap {
 
-// `void ns::scale<float>(float*)` is `scale`.
-inline std::string bare_name(std::string_view name) {
+// Without template arguments and parameters.
+inline std::string unbracketed(std::string_view name) {
   std::string outside;
   size_t depth = 0;
   for (char letter : name) {
@@ -22,6 +22,12 @@ inline std::string bare_name(std::string_view name) {
       outside += letter;
     }
   }
+  return outside;
+}
+
+// `void ns::scale<float>(float*)` is `scale`.
+inline std::string bare_name(std::string_view name) {
+  std::string outside = unbracketed(name);
   constexpr std::string_view kConst = " const", kSpaces = " \t\n\r\f\v";
   std::string_view word = outside;
   if (ends_with(word, kConst)) word.remove_suffix(kConst.size());

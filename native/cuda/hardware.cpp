@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/attachment.h"
+#include "core/communication.h"
 #include "core/system.h"
 #include "cuda/counter_meter.h"
 #include "cuda/dispatches.h"
@@ -16,14 +17,6 @@ constexpr uint64_t kSuspiciousNs = 30'000'000'000;
 
 bool wants_pc_samples() { return !settings().variable("WAVETAP_PC_SAMPLING").empty(); }
 bool wants_streams() { return !settings().variable("WAVETAP_SPM").empty(); }
-
-// Run alone, or again, these would wait for ever.
-bool waits_for_other_gpus(const std::string& kernel) {
-  for (const char* part : {"ncclDevKernel", "ncclKernel", "ncclSymk", "ncclSymDev", "nvshmem"}) {
-    if (kernel.find(part) != kernel.npos) return true;
-  }
-  return false;
-}
 
 // CUPTI may make and destroy a context of its own within a call of ours, while we hold a lock.
 class Inside {
@@ -180,7 +173,8 @@ void Hardware::measure(Call& call) {
   std::optional<size_t> group = chooser_.choose(launch.name, launch.gpu);
   if (!group || !device.meter->wants(*group)) return;
   call.group = *group;
-  if (waits_for_other_gpus(launch.name)) {
+  // Run alone, or again, it would wait for ever.
+  if (communication::role_of(launch.name) != communication::kNone) {
     call.obstacle = "a kernel that waits for other GPUs cannot be run by itself";
     return;
   }

@@ -6,6 +6,7 @@
 
 #include "core/attributes.h"
 #include "core/bare_name.h"
+#include "core/communication.h"
 #include "core/credentials.h"
 
 // Null when the name cannot be demangled.
@@ -15,6 +16,10 @@ WAVETAP_EXPORT char* wavetap_demangle(const char* name) {
 
 WAVETAP_EXPORT char* wavetap_bare_name(const char* name) {
   return strdup(wavetap::bare_name(name).c_str());
+}
+
+WAVETAP_EXPORT int64_t wavetap_communicates(const char* name) {
+  return wavetap::communication::role_of(name) == wavetap::communication::kCommunicates;
 }
 
 WAVETAP_EXPORT char* wavetap_masked_command(const char* arguments, size_t length) {

@@ -32,13 +32,17 @@ class Program:
         self.now += self._about(time)
 
     @contextmanager
-    def range(self, name):
+    def range(self, name, category="marker"):
+        """In any other category, it is an operator or a library's call."""
         start = self.now
         self.host(1)
         yield
         self.host(1)
-        duration_ns = _ns(self.now) - _ns(start)
-        self._add("Range", name=(name, "marker"), start_ns=_ns(start), duration_ns=duration_ns)
+        fields = {"name": (name, category), "start_ns": _ns(start)}
+        if category == "marker":
+            self._add("Range", **fields, duration_ns=_ns(self.now) - _ns(start))
+        else:
+            self._add("Call", **fields, end_ns=_ns(self.now), correlation_id=0, tid=self.tid)
 
     def _add(self, kind, /, **fields):
         self.records[kind, self.tid].append(fields)

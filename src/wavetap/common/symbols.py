@@ -1,4 +1,4 @@
-"""Demangles and shortens the names of functions."""
+"""Demangles, shortens and classifies the names of functions."""
 
 import functools
 
@@ -24,5 +24,13 @@ def demangle(symbol: str) -> str:
 
 def bare_name(name: str) -> str:
     """`void ns::scale<float>(float*)` is `scale`."""
-    whole = name.replace("\0", " ").encode(errors="backslashreplace")
-    return take_text(tools().wavetap_bare_name(whole))
+    return take_text(tools().wavetap_bare_name(_c_text(name)))
+
+
+def communicates(name: str) -> bool:
+    """Whether a kernel or an operator exchanges data with other GPUs, and does little else."""
+    return bool(tools().wavetap_communicates(_c_text(name)))
+
+
+def _c_text(name: str) -> bytes:
+    return name.replace("\0", " ").encode(errors="backslashreplace")

@@ -7,11 +7,14 @@ node was captured. A `fault` is set where `check` calls the recorded times impos
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from enum import IntEnum
 
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.scratch import classify_names, has_table
+from wavetap.common.symbols import communicates
 from wavetap.schema.vocabulary import copy_name
+from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.integrity import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.links import launch_pieces, link_launches
 from wavetap.trace.origins import work_origin
@@ -29,15 +32,19 @@ class Kind(IntEnum):
 
 
 _EARLY, _OVERLONG = 1, 2
-_COMMUNICATION = re.compile(
-    r"\b(nccl|rccl|msccl)\w*[Kk]ernel|\b(nvshmemi?|rocshmem|deep_ep)[_:]|cross_device_reduce"
-)
+# A range of the user's own, such as `all_reduce`, may hold compute too.
+_LIBRARY_RANGE = re.compile(r"[nr]ccl[:A-Z]|\w+::")
+_LIBRARY_CALLS = ("rccl", "rocshmem")
 # HIP does some copies and all memsets with kernels of its own.
 _COPYING = re.compile(r"__amd_rocclr_(copy|fill)")
 
 
+# Whatever --kernel-rename, -M and -T have made of `name`.
+TRUE_NAME = "coalesce(demangled_name, mangled_name, name)"
+
+
 def kernel_kind(name: str) -> Kind:
-    if _COMMUNICATION.search(name.partition("(")[0].partition("<")[0]):
+    if communicates(name):
         return Kind.COMMUNICATION
     return Kind.DEVICE_COPY if _COPYING.match(name) else Kind.COMPUTE
 
@@ -58,13 +65,17 @@ def gpu_work(store: Store) -> str:
 
 def _recorded(store: Store) -> str:
     text = store.text_id
-    kinds = classify_names(store, "kernel_kinds", "raw.kernels", kernel_kind)
+    kinds = classify_names(
+        store, "kernel_kinds", f"(SELECT {TRUE_NAME} AS name FROM raw.kernels)", kernel_kind
+    )
     shared = "id, process, stream, name, start_ns, end_ns, tid, launch_ns, range, correlation_id"
     transfers = f"{text(copy_name(True, False))}, {text(copy_name(False, True))}"
     # Some tools give a copy the host's number. With one GPU at work, it can only be that one's.
     return f"""
         SELECT {shared}, device, class AS kind, NULL::BIGINT AS bytes, next_ns
-        FROM (SELECT *, rowid AS position FROM raw.kernels) LEFT JOIN {kinds} USING (name)
+        FROM (SELECT k.* REPLACE (if(class = {Kind.COMMUNICATION}, c.name, k.name) AS name), class
+              FROM (SELECT *, rowid AS position, {TRUE_NAME} AS true_name FROM raw.kernels) k
+              LEFT JOIN {kinds} c ON c.name = true_name)
         LEFT JOIN (SELECT position, next_ns FROM raw.overlong) USING (position)
         UNION ALL
         SELECT {shared}, CASE WHEN d.type = {text("CPU")} THEN only_gpu ELSE device END,
@@ -84,14 +95,47 @@ def _recorded(store: Store) -> str:
         WHERE category = {text("cuda_graph")}"""
 
 
+def _communicator_launched(store: Store, origin: Mapping[str, str]) -> str:
+    """A condition for a kernel whose operator, or else whose range or call, communicates."""
+    operators = classify_names(
+        store,
+        "communicating_operators",
+        "(SELECT operator AS name FROM raw.origins)",
+        lambda name: communicates(name) or None,
+    )
+    ranges = classify_names(
+        store,
+        "communicating_ranges",
+        "(SELECT range AS name FROM raw.launches UNION ALL SELECT range FROM raw.replays)",
+        lambda name: bool(_LIBRARY_RANGE.match(name) and communicates(name)) or None,
+    )
+    store_enclosing(
+        store,
+        "communicating_calls",
+        "SELECT process, tid, launch_ns AS start_ns, call_id AS key FROM raw.launches",
+        f"category IN ({', '.join(str(store.text_id(name)) for name in _LIBRARY_CALLS)})",
+    )
+
+    def is_in(value: str, column: str, table: str) -> str:
+        has_rows = store.value(f"SELECT count(*) FROM {table}")
+        return f"{value} IN (SELECT {column} FROM {table})" if has_rows else "false"
+
+    return f"""{is_in(origin["operator"], "name", operators)}
+        OR {origin["operator"]} IS NULL AND {is_in(origin["range"], "name", ranges)}
+        OR {is_in("l.call_id", "key", "raw.communicating_calls")}"""
+
+
 def _repaired(store: Store) -> str:
     """A query with a place for a `piece`."""
     joins, origin = with_site(store, work_origin(store))
     captured_in = f"nullif({origin['range_id']}, l.range_id)"
+    is_communication = _communicator_launched(store, origin)
     # A wrong start also puts a kernel out of turn, so that it seems to end past the next one.
     is_early = f"coalesce(l.launch_ns, t.launch_ns) - t.start_ns > {CLOCK_SLACK_NS}"
     launched = f"""
         SELECT t.* REPLACE (coalesce(l.tid, t.tid) AS tid, {origin["range"]} AS range,
+                            if(t.kind = {Kind.COMPUTE} AND ({is_communication}),
+                               {Kind.COMMUNICATION}, t.kind) AS kind,
                             coalesce(l.launch_ns, t.launch_ns) AS launch_ns,
                             if({is_early}, t.end_ns, coalesce(t.next_ns, t.end_ns)) AS end_ns),
                {origin["site"]} AS site, {captured_in} AS captured_in,

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from wavetap.analysis.breakdown.gpu_work import Kind, kernel_kind
+from wavetap.analysis.breakdown.gpu_work import TRUE_NAME, Kind, kernel_kind
 from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME
 from wavetap.analysis.results import ClockReading, Ends, Process
 from wavetap.analysis.scratch import classify_names, make_table, runs_of
@@ -53,7 +53,7 @@ def read_clocks(store: Store, processes: Collection[Process]) -> list[ClockReadi
 
 
 def _calls(store: Store) -> str:
-    kernels = "(SELECT * REPLACE (coalesce(demangled_name, name) AS name) FROM raw.kernels)"
+    kernels = f"(SELECT * REPLACE ({TRUE_NAME} AS name) FROM raw.kernels)"
     on_gpu = classify_names(
         store,
         "clock_kernels",
