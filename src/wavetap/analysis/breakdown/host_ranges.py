@@ -20,6 +20,16 @@ COLLECTIVE_NAME = re.compile(
     r"(v|_base|_single|_tensor|_into_tensor|_coalesced|_block)?|P?MPI_(Reduce|Gatherv?|Scatterv?)",
     re.IGNORECASE,
 )
+# Ranges that libraries set around their operators. The optimizer's step comes once a step.
+LIBRARY_RANGE = re.compile(
+    r"(aten|prims|autograd|torch|c10d|_c10d_functional|symm_mem|torchvision|FSDP|cub|thrust)::"
+    r"|(nccl|rccl|gloo|ucc|mpi)[:A-Z]|Optimizer\.(?!step#)|enumerate\(Data|DistributedDataParallel\."
+    r"|## Call CompiledFxGraph|Torch-Compiled Region|TorchDynamo |.*\(dynamo_timed\)$"
+    r"|\w+Backward(\d+|N)$|record_param_comms|(Thunk|XlaModule):"
+)
+LIBRARY_DOMAINS = ["NCCL", "NVSHMEM", "CCCL", "cuBLAS", "cuDNN", "TSL"]
+# What PyTorch's emit_nvtx adds to the name of each operator and range.
+_OPERATOR_DETAILS = re.compile(r", (seq|op_id) = -?\d.*", re.DOTALL)
 _HELPERS = ("pt_autograd", "pt_gloo")
 _NUMBER = re.compile(r"\d+")
 # Fewer names that differ in a number, each used once, may well be different things.
@@ -45,15 +55,17 @@ def numbered_names(store: Store) -> str:
     if has_table(store, "numbered_names"):
         return "raw.numbered_names"
     families = defaultdict(list)
-    for process, name in store.rows(
-        f"""SELECT process, name FROM {_pushed(store)}
-        WHERE name NOT NULL GROUP BY ALL HAVING count(*) = 1"""
-    ):
-        if (family := _NUMBER.sub("N", store.texts[name])) != store.texts[name]:
-            families[process, family].append(name)
     columns: dict[str, list[int]] = {"process": [], "name": [], "family": []}
-    for (process, family), names in families.items():
-        if len(names) >= _LEAST_NUMBERED or STEP_NAME.fullmatch(family):
+    named = f"SELECT process, name, count(*) FROM {_pushed(store)} WHERE name NOT NULL GROUP BY ALL"
+    for process, name, count in store.rows(named):
+        text = store.texts[name]
+        if (plain := _OPERATOR_DETAILS.sub("", text)) != text:
+            numbered = _NUMBER.sub("N", plain)
+            families[process, numbered if STEP_NAME.fullmatch(plain) else plain, True].append(name)
+        elif count == 1 and (family := _NUMBER.sub("N", text)) != text:
+            families[process, family, False].append(name)
+    for (process, family, is_certain), names in families.items():
+        if is_certain or len(names) >= _LEAST_NUMBERED or STEP_NAME.fullmatch(family):
             columns["process"] += [process] * len(names)
             columns["name"] += names
             columns["family"] += [store.text_id(family)] * len(names)

@@ -5,7 +5,13 @@ from collections import defaultdict
 import numpy as np
 
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, STEP_NAME, host_ranges
+from wavetap.analysis.breakdown.host_ranges import (
+    COLLECTIVE_NAME,
+    LIBRARY_DOMAINS,
+    LIBRARY_RANGE,
+    STEP_NAME,
+    host_ranges,
+)
 from wavetap.analysis.results import Integers, Steps
 from wavetap.analysis.scratch import make_table, runs_of
 from wavetap.analysis.shares import shares
@@ -16,7 +22,11 @@ from wavetap.trace.store import Store
 _MOST_STEPS = 2_000_000
 # An unusual step is off the median by both of these.
 _DEVIATIONS, _FRACTION = 5, 0.2
+_PROFILER_STEP = "ProfilerStep#N"
 _DEVIATION_PER_MAD = 1.4826
+# A range that is not named like a step is one only if this share of the launches comes in turns
+# whose size is within that fraction of the usual.
+_ALIKE_SHARE, _ALIKE_FRACTION = 2 / 3, 0.25
 
 
 def require_steps(name: str | None, are_found: bool) -> None:
@@ -54,7 +64,20 @@ def find_steps(store: Store, name: str | None = None, files: int | None = None) 
         process: _steps(store.texts[chosen[process][1]], starts[own], ends[own], work[:, own])
         for process, own in rows.items()
     }
-    return {process: steps for process, steps in found.items() if len(steps.end_ns) > 1}
+    return {
+        process: steps
+        for process, steps in found.items()
+        if len(steps.end_ns) > 1 and (name or STEP_NAME.fullmatch(steps.name) or _are_alike(steps))
+    }
+
+
+def _are_alike(steps: Steps) -> bool:
+    """A layer's or an operator's range repeats too, but the rest of the step falls between some."""
+    # The first lacks whatever comes between two ranges.
+    operations = steps.operations[steps.warm_up or 1 :]
+    usual = np.median(operations)
+    alike = operations[abs(operations - usual) <= _ALIKE_FRACTION * usual]
+    return bool(alike.sum() >= _ALIKE_SHARE * operations.sum())
 
 
 def _choose_ranges(
@@ -62,15 +85,21 @@ def _choose_ranges(
 ) -> dict[int, tuple[int, int]]:
     """For each process, a thread and a name."""
     candidates = defaultdict(list)
-    for process, tid, name, count, total_ns, first_ns, last_ns in store.rows(
-        f"""SELECT process, tid, name, count(*), sum(end_ns - start_ns), min(start_ns), max(end_ns)
-        FROM {host_ranges(store)}
-        WHERE tid NOT NULL AND domain IS DISTINCT FROM {store.text_id("NCCL")}
-        GROUP BY ALL HAVING count(*) > 1"""
-    ):
+    libraries = ", ".join(str(store.text_id(domain)) for domain in LIBRARY_DOMAINS)
+    ranges = store.rows(
+        f"""SELECT process, tid, name, count(*), sum(end_ns - start_ns), min(start_ns), max(end_ns),
+            bool_or(domain IN ({libraries}))
+        FROM {host_ranges(store)} WHERE tid NOT NULL GROUP BY ALL
+        HAVING count(*) > 1 OR name = {store.text_id(_PROFILER_STEP)}"""
+    )
+    # What repeats inside the profiler's only step is a part of it.
+    of_one_step = {process for process, _, _, count, *_ in ranges if count == 1}
+    for process, tid, name, count, total_ns, first_ns, last_ns, is_of_library in ranges:
         text = store.texts[name]
         is_named = text == wanted if wanted is not None else bool(STEP_NAME.fullmatch(text))
-        if is_named or (wanted is None and count > 2 and not COLLECTIVE_NAME.fullmatch(text)):
+        is_operator = is_of_library or LIBRARY_RANGE.match(text) or COLLECTIVE_NAME.fullmatch(text)
+        may_be = wanted is None and count > 2 and not is_operator and process not in of_one_step
+        if (is_named and count > 1) or may_be:
             candidates[process].append(
                 (is_named, total_ns, count, first_ns, last_ns, text, tid, name)
             )

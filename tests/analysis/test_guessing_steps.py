@@ -1,0 +1,63 @@
+"""No steps are better than wrong ones."""
+
+import pytest
+from support.analyses import analysis_of
+from support.simulated_programs import Program
+
+
+def steps_of(program, directory, **options):
+    (own,) = analysis_of(program.write(directory, 1), **options).processes
+    return own.steps and (own.steps.name, len(own.steps.end_ns))
+
+
+def repeating(name):
+    program = Program(lazy_loading=False)
+    for number in range(30):
+        with program.range(name.format(number)):
+            program.kernel("copy", 5)
+        program.host(5_000 * (number % 10 == 9))
+    return program
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "aten::copy_, op_id = {}",
+        "aten::addmm, seq = 7",
+        "AddmmBackward0, seq = {0}, op_id = {0}",
+        "cub::DeviceRadixSort",
+        "Optimizer.zero_grad#SGD.zero_grad",
+        "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__",
+        "## Call CompiledFxGraph f4ln ##",
+        "nccl:all_reduce",
+    ],
+)
+def test_a_librarys_range_is_no_step(name, tmp_path):
+    assert steps_of(repeating(name), tmp_path) is None
+
+
+def test_the_programs_own_range_is_one_and_any_can_be_named(tmp_path):
+    assert steps_of(repeating("Solver::advance"), tmp_path / "a") == ("Solver::advance", 30)
+    assert steps_of(repeating("step 3, op_id = {}"), tmp_path / "b") == ("step N", 30)
+    operator = repeating("aten::copy_, op_id = {}")
+    assert steps_of(operator, tmp_path / "c", step="aten::copy_") == ("aten::copy_", 30)
+
+
+def test_a_layers_range_is_no_step(tmp_path):
+    program = Program(lazy_loading=False)
+    for _ in range(5):
+        for _ in range(8):
+            with program.range("layer"):
+                program.kernel("gemm", 100)
+        for _ in range(16):
+            program.kernel("gemm_gradient", 100)
+    assert steps_of(program, tmp_path) is None
+
+
+def test_what_repeats_in_the_profilers_only_step_is_no_step(tmp_path):
+    program = Program(lazy_loading=False)
+    with program.range("ProfilerStep#3"):
+        for _ in range(8):
+            with program.range("block"):
+                program.kernel("gemm", 100)
+    assert steps_of(program, tmp_path) is None
