@@ -29,6 +29,6 @@ python -m pytest -m gpu tests/cuda/test_cuda.py tests/discovery/test_discovery_g
 python -m pytest -m gpu tests/control tests/survival -n "$(($(nproc) / 2 + 1))" "$@" || failed=1
 wait $! || failed=1
 # Alone: another program on the GPU would be a finding of its own.
-python -m pytest -m gpu tests/analysis/test_planted_problems.py "$@" || failed=1
+python -m pytest -m gpu tests/analysis/test_planted_problems.py tests/analysis/test_real_jobs.py "$@" || failed=1
 # Last and alone: counters see all work on the GPU, and one process at a time may read them.
 python -m pytest -m gpu tests/diff/*_gpu.py tests/cuda_hardware "$@" && [ -z "${failed:-}" ]

@@ -2,10 +2,12 @@
 
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "core/attachment.h"
 #include "core/capture_file.h"
 #include "core/system.h"
+#include "core/thread_log.h"
 
 namespace wavetap::recording_switch {
 namespace {
@@ -15,6 +17,10 @@ enum class Call { kNone, kPause, kResume };
 std::mutex mutex;
 std::atomic<void (*)(bool)> listener{nullptr};
 bool listener_is_on = false;
+struct {
+  const Settings* of;  // A pause does not last from one attachment to the next.
+  uint64_t since_ns;
+} paused;
 
 // The program's calls are remembered while nothing records, for an attachment to start from.
 std::atomic<Call> last_call{Call::kNone};
@@ -39,6 +45,15 @@ bool must_ask() {
   return !listener && (attachment::is_possible() || !settings().schedule.is_always());
 }
 
+// The GPU looks idle during a pause, and the analysis must not blame the program for that.
+void note_pause(bool on) {
+  if (!on) {
+    paused = {&settings(), system_time_ns()};
+  } else if (std::exchange(paused.of, nullptr) == &settings()) {
+    if (Writer log; log) log->add_integer({"pause", paused.since_ns}, "end_ns", log->now());
+  }
+}
+
 // Markers start after the vendor's tracing and stop before it, so no range lacks its work.
 void publish(bool is_news) {
   uint32_t computed = compute();
@@ -46,6 +61,7 @@ void publish(bool is_news) {
   bool on = computed & kOn;
   if (!on) state = next;
   if (listener && (on != listener_is_on || is_news)) listener.load()(on);
+  if (listener && on != listener_is_on) note_pause(on);
   listener_is_on = on;
   state = next;
 }
@@ -106,6 +122,7 @@ void with_lock(void (*work)()) { change(work); }
 void restart_in_child() {
   new (&mutex) std::mutex;
   listener = nullptr;
+  paused = {};
   is_held = false;
   state = kAskEachTime | kNeverAsked;
 }

@@ -27,13 +27,15 @@ enum Cause : int64_t {
   kStartup,
   kQueued,
   kExposedHost,  // Host work that an earlier call is blamed for, and so counted twice.
+  kPaused,
 };
 enum GapFlag : int64_t {
   kSteady = 1,
   kFirstUse = 2,
   kOtherStream = 4,
   kMayWait = 8,
-  kManyDevices = 16
+  kManyDevices = 16,
+  kInPause = 32
 };
 enum Result : int64_t { kPaths, kRangeTotals, kCharges, kFolded };
 
@@ -166,6 +168,7 @@ class HostSweep {
     };
     auto unlaunched = [](Cause cause) { return Call{0, 0, cause}; };
 
+    if (gap.kind & kInPause) return unlaunched(kPaused);
     if (paths_.current_kind() == kStartup) return own(kStartup);
     if (gap.launch >= 0 && gap.launch <= now_) {
       if (in_call() && call_.start <= gap.launch) {

@@ -4,16 +4,11 @@ Another program on the same GPU would be a planted problem of its own, so these 
 """
 
 import json
-import os
-import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from support.analyses import analysis_of
-from support.commands import REPOSITORY, record, wavetap
-from support.cuda_runs import has_gpu, saved_run
-from support.saved_captures import save_without_paths
+from support.commands import REPOSITORY, wavetap
+from support.cuda_runs import recorded_alone, saved_run
 
 PROBLEMS = REPOSITORY / "examples/problems"
 # The top finding's kind, and words with which it says where to look.
@@ -36,13 +31,6 @@ def is_as_planted(name, findings):
     return findings[0]["kind"] == kind and where in findings[0]["where"]
 
 
-def save(recording, archive, private_paths):
-    """In the form that `saved_run` reads, since other tests go through all saved captures."""
-    (recording.capture.parent / "stdout.txt").write_text(recording.stdout)
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    save_without_paths(recording.capture.parent, archive, private_paths)
-
-
 def evidence(recording):
     tables = [[], *(["--table", table, "--format", "csv"] for table in ("steps", "idle"))]
     shown = [wavetap("analyze", recording.capture, *table) for table in tables]
@@ -52,16 +40,9 @@ def evidence(recording):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", PLANTED)
 def test_on_a_gpu_the_planted_problem_is_the_top_finding(name, tmp_path):
-    if not has_gpu():
-        pytest.skip("needs an NVIDIA GPU")
-    work = shutil.copytree(PROBLEMS, tmp_path / "work")
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    recording = record(tmp_path / "out", "python", f"{name}.py", cwd=work, env=path)
-    archive = Path(os.environ.get("WAVETAP_SAVE_CAPTURES") or tmp_path, f"problem_{name}.tar.xz")
-    save(recording, archive, [tmp_path, Path(sys.executable).parent])  # Also if the test fails.
+    recording = recorded_alone(f"problem_{name}", PROBLEMS, ["python", f"{name}.py"], tmp_path)
     findings = json.loads(wavetap("analyze", recording.capture, "--format", "json").stdout)
     assert is_as_planted(name, findings), evidence(recording)
-    assert archive.stat().st_size < 300_000
 
 
 def test_every_example_has_an_expected_finding():

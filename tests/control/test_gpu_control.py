@@ -5,8 +5,11 @@ import signal
 import time
 
 import pytest
+from support.analyses import analysis_of
 from support.commands import Recording, refusal, wavetap
 from support.driven import ADD_ONE, SPIN, Driven, attach_during, disk_use, start_attach, wait_until
+
+from wavetap.analysis.tables import idle_by_place
 
 _ATTACHABLE = {"ROCP_TOOL_ATTACH": 1}
 _WARM = {"WARM_UP": 1}
@@ -64,6 +67,15 @@ def test_a_resume_long_after_the_start(gpu, tmp_path):
         assert has_each_launch_once(program.recording())
         large = program.recording().counts("memory_allocations", "operation", "bytes > 4e6")
         assert large["ALLOC"] == 1
+
+
+def test_a_pause_is_not_taken_for_the_programs_idle_time(gpu, tmp_path):
+    commands = ["steps 3", *["pause", "steps 3", "ranges 300000", "resume", "steps 3"] * 4]
+    analysis = analysis_of(recorded(gpu, tmp_path, [], *commands).capture)
+    (paused,) = (
+        row for row in idle_by_place(analysis.processes[0].devices[0].idle) if row.cause == "paused"
+    )
+    assert paused.gaps >= 4
 
 
 def test_a_window_of_steps(gpu, tmp_path):

@@ -128,7 +128,7 @@ def test_findings_and_the_breakdown_are_those_of_analyze(report, capture):
     assert len(cards) == len(findings) and job.LOADING in cards[0]
     for card, finding in zip(cards, findings, strict=True):
         assert all(finding[key] in card for key in ("title", "evidence", "where", "advice"))
-    assert "counters hold up" in page.locator("#findings .note").text_content()
+    assert "ran kernels one at a time" in page.locator("#findings .note").text_content()
     page.get_by_role("button", name="Show on the timeline").first.click()
     start, end = map(int, page.locator(".options").text_content().split()[1::2])
     assert start <= findings[0]["start_ns"] < findings[0]["end_ns"] <= end < start + 2 * job.STEP_NS

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 from support.commands import FIXTURES, PROGRAMS, Recording, record, run
+from support.saved_captures import save_without_paths
 
 SAVED = FIXTURES / "cuda"
 
@@ -80,10 +81,23 @@ def live_run(name, directory):
     return _recording(directory)
 
 
-def save_run(name, directory):
+def recorded_alone(name, programs, command, directory):
+    """Runs `command` in a copy of the folder `programs`, and saves its capture like `live_run`."""
+    if not has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+    work, python = shutil.copytree(programs, directory / "work"), Path(sys.executable).parent
+    path = {"PATH": f"{python}:{os.environ['PATH']}"}
+    recording = record(directory / "out", *command, cwd=work, env=path)
+    (directory / "out/stdout.txt").write_text(recording.stdout)
+    save_run(name, directory / "out", directory)
+    return recording
+
+
+def save_run(name, directory, *private_paths):
     if destination := os.environ.get("WAVETAP_SAVE_CAPTURES"):
-        with tarfile.open(Path(destination, f"{name}.tar.xz"), "w:xz") as archive:
-            archive.add(directory, ".")
+        Path(destination).mkdir(parents=True, exist_ok=True)
+        paths = [directory, Path(sys.executable).parent, *private_paths]
+        save_without_paths(directory, Path(destination, f"{name}.tar.xz"), paths)
 
 
 def _recording(directory):

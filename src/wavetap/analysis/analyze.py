@@ -17,13 +17,19 @@ from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks
 from wavetap.analysis.ranks.collectives import collective_calls
 from wavetap.analysis.ranks.waits import rank_waits
-from wavetap.analysis.results import Analysis, ClockReading, DeviceAnalysis, ProcessAnalysis
+from wavetap.analysis.results import (
+    Analysis,
+    ClockReading,
+    DeviceAnalysis,
+    IdleTime,
+    ProcessAnalysis,
+)
 from wavetap.analysis.scratch import text_of
-from wavetap.analysis.wording import process_name
+from wavetap.analysis.tables import idle_by_place
+from wavetap.analysis.wording import SERIALISED, process_name
 from wavetap.trace.findings import Outcome
+from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
-
-_COUNTED = "counters hold up each kernel, so there are no findings about time; record without them"
 
 
 def analyze(store: Store, step: str | None = None) -> Analysis:
@@ -39,8 +45,8 @@ def analyze_processes(
     windows = steady_windows(store, steps)
     ranges, notes = range_times(store), time_notes(store)
     memory, collectives = memory_use(store, windows), collective_calls(store, windows, files, notes)
-    devices = _devices(store, windows)
-    counted = {row[0] for row in store.rows("SELECT DISTINCT process FROM raw.counter_instances")}
+    serialised = serialised_processes(store)
+    devices = _devices(store, windows, serialised)
     found = []
     processes = processes_of(store)
     has_one_clock = is_whole and len({process.clock for process in processes}) < 2
@@ -53,10 +59,10 @@ def analyze_processes(
             ranges.get(number, []),
             steps.get(number),
             memory.get(number, []),
-            collectives.get(number, []),
+            [] if number in serialised else collectives.get(number, []),
             store.findings.outcomes.get(number, Outcome()).is_partial,
-            number in counted,
-            notes.get(number, []) + [_COUNTED] * (number in counted),
+            number in serialised,
+            notes.get(number, []) + [SERIALISED] * (number in serialised),
             ends.get(process, []),
         )
         if (
@@ -70,18 +76,32 @@ def analyze_processes(
     return found
 
 
-def _devices(store: Store, windows: str) -> dict[int, list[DeviceAnalysis]]:
+def _devices(store: Store, windows: str, serialised: set[int]) -> dict[int, list[DeviceAnalysis]]:
     breakdowns = break_down(store, windows)
     idle, latencies, work = idle_times(store), launch_latencies(store), work_totals(store, windows)
     names = {row[:2]: row[2] for row in store.rows("SELECT process, device, name FROM raw.devices")}
     devices: dict[int, list[DeviceAnalysis]] = {}
     for key, (whole, steady) in breakdowns.items():
         device = DeviceAnalysis(key[1], text_of(store, names.get(key)), whole, steady)
-        device.latency, device.work = latencies.get(key), work.get(key, {})
+        device.work = work.get(key, {})
         for row in idle.get(key, []):
             (device.exposed if row.cause == "exposed_host" else device.idle).append(row)
+        if key[0] in serialised:
+            device.idle, device.exposed = _as_measuring(device.idle), []
+        else:
+            device.latency = latencies.get(key)
         devices.setdefault(key[0], []).append(device)
     return devices
+
+
+def _as_measuring(rows: Sequence[IdleTime]) -> list[IdleTime]:
+    """The profiler holds a kernel up inside its launch, and before it, so no place is to blame."""
+    unplaced = [row._replace(cause="measuring", path=(), call=None, site=None) for row in rows]
+    return [
+        joined
+        for is_steady in (True, False)
+        for joined in idle_by_place([row for row in unplaced if row.is_steady == is_steady])
+    ]
 
 
 def merge(processes: Sequence[ProcessAnalysis], step: str | None = None) -> Analysis:

@@ -208,7 +208,7 @@ class ProcessAnalysis:
     memory: list[MemoryUse] = field(default_factory=list)
     collectives: list[Collectives] = field(default_factory=list)
     is_partial: bool = False  # Recording was off for some of the time.
-    has_counters: bool = False  # Collecting them holds up every kernel.
+    is_serialised: bool = False  # A profiler ran its kernels one at a time, to measure them.
     notes: list[str] = field(default_factory=list)
     ends: list[Ends] = field(default_factory=list)
 
@@ -223,16 +223,17 @@ class RankWaits(NamedTuple):
     process: Process
     device: int | None
     collectives: int  # Those that were matched with another rank's.
+    # In these times, what overlaps counts once.
     collective_ns: int
     wait_ns: int  # For the last rank to arrive.
     times_last: int
     caused_ns: int  # The others' mean wait, summed over the times that this rank was last.
+    recurring_ns: int  # The same, without what one-off waits add.
     is_straggler: bool
-    # The collective in which it kept the others waiting longest, and their wait.
-    worst_name: str | None
-    worst_ns: int
-    start_ns: int | None
-    end_ns: int | None
+    # A collective in which it kept the others waiting long, and their wait.
+    example_name: str
+    start_ns: int
+    end_ns: int
 
 
 class Finding(NamedTuple):

@@ -17,7 +17,13 @@ CAUSES = {
     "startup": "start-up",
     "queued": "queued work not yet started",
     "unknown": "unknown: no launch was recorded",
+    "paused": "recording was paused",
+    "measuring": "the profiler, which hides any other cause",
 }
+SERIALISED = (
+    "the profiler ran kernels one at a time for counters, PC samples or a thread trace, so the "
+    "gaps between them are not the program's. Record without those to see why the GPU waits"
+)
 
 
 def duration(nanoseconds: float) -> str:

@@ -29,6 +29,7 @@ class Cause(IntEnum):
     STARTUP = 8
     QUEUED = 9
     EXPOSED_HOST = 10
+    PAUSED = 11
 
 
 class GapFlag(IntFlag):
@@ -37,6 +38,7 @@ class GapFlag(IntFlag):
     OTHER_STREAM = 4  # The work before and after it are on different streams.
     MAY_WAIT = 8  # The process makes streams wait for events.
     MANY_DEVICES = 16
+    IN_PAUSE = 32  # Recording was off for some of it, so the GPU may have been at work.
 
 
 class Swept(NamedTuple):

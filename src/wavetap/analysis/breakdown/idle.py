@@ -10,8 +10,8 @@ from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, host_ranges,
 from wavetap.analysis.breakdown.host_sweep import Cause, GapFlag, rows_of, sweep_threads
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.results import IdleTime
-from wavetap.analysis.scratch import classify_names, text_of
-from wavetap.schema.tables import CALL
+from wavetap.analysis.scratch import classify_names, make_table, text_of
+from wavetap.schema.tables import CALL, LATEST_TIME
 from wavetap.trace.origins import call_origin
 from wavetap.trace.store import Store
 
@@ -69,13 +69,31 @@ def _gaps(store: Store) -> str:
     source = f"""(
         SELECT g.* REPLACE (coalesce(owner, tid) AS tid,
                             flags | coalesce(waits, 0) | coalesce(many, 0) AS flags)
-        FROM {GAPS} g LEFT JOIN {thread_owners(store)} USING (process, tid)
+        FROM {_with_pauses(store)} g LEFT JOIN {thread_owners(store)} USING (process, tid)
         LEFT JOIN (SELECT DISTINCT process, {GapFlag.MAY_WAIT} AS waits
                    FROM raw.regions SEMI JOIN {waits} USING (name)) USING (process)
         LEFT JOIN (SELECT process, {GapFlag.MANY_DEVICES} AS many FROM {gpu_work(store)}
                    GROUP BY process HAVING min(device) < max(device)) USING (process))"""
     same = {name: name for name in ("start_ns", "end_ns", "launch_ns", "site")}
     return rows_of(host_sweep.GAP, source, name="device", kind="flags", **same)
+
+
+def _with_pauses(store: Store) -> str:
+    subject = store.text_id("pause")
+    facts = f"SELECT process, id, value FROM raw.properties WHERE subject = {subject}"
+    pauses = [
+        (process, start_ns, int(end))
+        for process, start_ns, value in store.rows(facts)
+        if (end := text_of(store, value) or "").isdecimal() and int(end) < LATEST_TIME
+    ]
+    if not pauses:
+        return GAPS
+    names = ["process", "start_ns", "end_ns"]
+    table = make_table(store, "pauses", dict(zip(names, zip(*pauses, strict=True), strict=True)))
+    return f"""(
+        SELECT g.* REPLACE (flags | if(p.end_ns > g.start_ns, {GapFlag.IN_PAUSE}, 0) AS flags)
+        FROM {GAPS} g ASOF LEFT JOIN {table} p
+            ON g.process = p.process AND g.end_ns > p.start_ns)"""
 
 
 def _ranges(store: Store) -> str:

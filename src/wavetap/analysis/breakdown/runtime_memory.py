@@ -36,7 +36,7 @@ def hip_allocations(store: Store) -> str:
         """By time, since a block has the id of an HSA call if any tool traces those."""
         return f"""FROM ({blocks}) b ASOF JOIN ({these_calls}) c
             ON (c.process = b.process AND c.tid = b.tid AND b.start_ns >= c.start_ns)
-            WHERE b.start_ns < c.end_ns"""
+            WHERE b.start_ns <= c.end_ns"""
 
     return f"""(SELECT position FROM ({blocks}) WHERE process NOT IN ({with_openmp})
             UNION SELECT position {inside(f"{hip_calls} AND process IN ({with_openmp})")})

@@ -75,9 +75,12 @@ def device_findings(
 
 
 def judged_time(device: DeviceAnalysis) -> int:
-    """What shares are of: the time after the warm-up, less what is left of start-up."""
-    startup = (row for row in device.idle if row.is_steady and row.cause == "startup")
-    return max(device.steady.wall_ns - _total(startup), 1)
+    """What shares are of: the time after the warm-up, less pauses and what is left of start-up."""
+    return max(device.steady.wall_ns - idle_for(device, "startup", "paused"), 1)
+
+
+def idle_for(device: DeviceAnalysis, *causes: str) -> int:
+    return _total(row for row in device.idle if row.is_steady and row.cause in causes)
 
 
 def _total(rows: Iterable[IdleTime]) -> int:
@@ -107,7 +110,6 @@ def _work_place(work: WorkTotal, name: str | None) -> str:
 class _Rules:
     def __init__(self, analysis: ProcessAnalysis, device: DeviceAnalysis) -> None:
         self._process, self._device = analysis.process, device
-        self._was_paused = analysis.is_partial
         self._wall_ns = judged_time(device)
         self._idle: dict[str, list[IdleTime]] = defaultdict(list)
         for row in device.idle:
@@ -217,8 +219,6 @@ class _Rules:
             f"{duration(max(row.end_ns - row.start_ns for row in rows))}, the GPU had nothing to "
             "run while the host was busy elsewhere."
         )
-        if self._was_paused:
-            evidence += " Times during which recording was off look the same."
         name = next((name for name in reversed(path) if _LOADING.search(name)), None)
         if name:
             title, advice = f'The GPU waits for its input in "{shortened(name)}"', "loading"

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from wavetap.analysis.findings.device_rules import device_findings
+from wavetap.analysis.findings.device_rules import device_findings, idle_for
 from wavetap.analysis.findings.run_rules import leak_findings, outlier_findings, rank_findings
 from wavetap.analysis.results import Analysis, Finding, ProcessAnalysis, RankWaits
+from wavetap.analysis.wording import SERIALISED
 
 _MOST_FINDINGS = 8
 
@@ -19,13 +20,11 @@ def ranked_findings(
         own = [
             finding
             for device in analysis.devices
-            if not analysis.has_counters
+            if not analysis.is_serialised
             for finding in device_findings(analysis, device, waits)
         ]
         found += [*_with_leaks(analysis, own), *outlier_findings(analysis, own)]
-    across_ranks = (
-        [] if any(own.has_counters for own in processes) else rank_findings(processes, ranks, found)
-    )
+    across_ranks = rank_findings(processes, ranks, found)
     same = defaultdict(list)
     for finding in sorted(found, key=lambda finding: -finding.stake_ns):
         same[finding.kind, finding.title].append(finding)
@@ -49,13 +48,12 @@ def ranked_findings(
 
 def without_findings(analysis: Analysis) -> str:
     """What to say then. A GPU that mostly stands still must not pass for healthy."""
-    spans = [
-        device.steady
-        for own in analysis.processes
-        for device in own.devices
-        if not own.has_counters
-    ]
-    idle_share = sum(span.idle_ns for span in spans) / max(sum(span.wall_ns for span in spans), 1)
+    if any(own.is_serialised for own in analysis.processes):
+        return f"No findings about time: {SERIALISED}."
+    devices = [device for own in analysis.processes for device in own.devices]
+    paused_ns = sum(idle_for(device, "paused") for device in devices)
+    idle_ns = sum(device.steady.idle_ns for device in devices) - paused_ns
+    idle_share = idle_ns / max(sum(device.steady.wall_ns for device in devices) - paused_ns, 1)
     if idle_share <= 0.5:
         return "No findings."
     return (

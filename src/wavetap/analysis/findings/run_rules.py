@@ -60,7 +60,7 @@ def leak_findings(analysis: ProcessAnalysis) -> Iterator[tuple[Finding, bool]]:
 
 def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> Iterator[Finding]:
     # A step in which recording was paused looks slow.
-    is_distorted = analysis.is_partial or analysis.has_counters
+    is_distorted = analysis.is_partial or analysis.is_serialised
     if not (steps := analysis.steps) or not analysis.devices or is_distorted:
         return
     if np.count_nonzero(steps.is_steady) < LEAST_REPEATS:
@@ -105,12 +105,9 @@ def rank_findings(
     if not waiting:
         return []
     stake_ns, wall_ns = (sum(column) // len(waiting) for column in zip(*waiting, strict=True))
-    late = straggler or max(ranks, key=lambda rank: rank.caused_ns)
-    if straggler:
-        stake_ns = min(stake_ns, straggler.caused_ns)
-    share = FAULT_SHARE if straggler else COST_SHARE
-    is_repeated = late.collectives >= LEAST_REPEATS and 2 * late.worst_ns <= late.caused_ns
-    if stake_ns < max(share * wall_ns, LEAST_STAKE_NS) or not is_repeated:
+    late = straggler or max(ranks, key=lambda rank: rank.recurring_ns)
+    stake_ns = min(stake_ns, sum(rank.recurring_ns for rank in ([late] if straggler else ranks)))
+    if stake_ns < max((FAULT_SHARE if straggler else COST_SHARE) * wall_ns, LEAST_STAKE_NS):
         return []
     name = process_name(late.process)
     if sum(rank.process == late.process for rank in ranks) > 1:
@@ -133,7 +130,7 @@ def rank_findings(
             "Even out the work of a step across ranks, such as by grouping inputs of like length, "
             "and look for pauses that come at different times, such as garbage collection."
         )
-    operation = (shortened if late.device is None else kernel_name)(late.worst_name or "")
+    operation = (shortened if late.device is None else kernel_name)(late.example_name)
     where = f"what {name} does before {operation}"
     percent = 100 * stake_ns / max(wall_ns, 1)
     about = late.process, late.device, late.start_ns, late.end_ns

@@ -7,9 +7,11 @@ which calls are one collective.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavetap.analysis.ranks.clocks import COLLECTIVES, REFERENCE, nearest
 from wavetap.analysis.results import (
@@ -26,17 +28,29 @@ _END_JITTER_NS = 1_000_000
 _IN_STEP = 0.9
 
 
+# Waits recur if there are this many, and a straggler's take this share of the run.
+_LEAST_WAITS, _LEAST_SHARE = 3, 0.005
+
+
 @dataclass
 class _Member:
     process: Process
     device: int | None
     offset_ns: int | None  # Onto the reference clock, if collectives have settled that.
-    collectives: int = 0
-    collective_ns: int = 0
-    wait_ns: int = 0
-    times_last: int = 0
-    caused_ns: int = 0
-    worst: tuple[str | None, int, int | None, int | None] = (None, 0, None, None)
+    shared: list["_Shared"] = field(default_factory=list)
+
+
+class _Shared(NamedTuple):
+    """A member's calls of one operation that were matched with another's."""
+
+    name: str
+    start_ns: Integers
+    end_ns: Integers
+    wait_ns: Integers
+    is_last: NDArray[np.bool_]
+    slots: Integers  # Each call's place in the next two, which all members have in common.
+    others: Integers
+    total_wait_ns: Integers
 
 
 def rank_waits(processes: Sequence[ProcessAnalysis], clocks: Sequence[Clock]) -> list[RankWaits]:
@@ -51,22 +65,83 @@ def rank_waits(processes: Sequence[ProcessAnalysis], clocks: Sequence[Clock]) ->
     for callers in by_name.values():
         if len(callers) > 1:
             _compare(callers)
-    matched = [member for member in members.values() if member.collectives]
+    matched = [member for member in members.values() if member.shared]
+    waits = [_count_waits(member) for member in matched]
+    ranks = [_rank_waits(member, wait_ns) for member, wait_ns in zip(matched, waits, strict=True)]
     # By chance alone each rank is last as often as any other. A straggler is halfway to always.
-    bar_ns = sum(member.caused_ns for member in matched) * (1 + 1 / max(len(matched), 1)) / 2
+    bar_ns = sum(rank.recurring_ns for rank in ranks) * (1 + 1 / max(len(ranks), 1)) / 2
     return [
-        RankWaits(
-            *(m.process, m.device, m.collectives, m.collective_ns, m.wait_ns, m.times_last),
-            *(m.caused_ns, m.caused_ns > bar_ns, *m.worst),
-        )
-        for m in matched
+        rank._replace(is_straggler=rank.is_straggler and rank.recurring_ns > bar_ns)
+        for rank in ranks
     ]
+
+
+def _joined(member: _Member, column: str) -> Integers:
+    return np.concatenate([getattr(shared, column) for shared in member.shared])
+
+
+def _not_yet_covered(start_ns: Integers, end_ns: Integers) -> Integers:
+    """The length of each interval, less what those that start earlier cover of it."""
+    order = np.lexsort((end_ns, start_ns))
+    reach = np.maximum.accumulate(np.concatenate([start_ns[order[:1]], end_ns[order]]))
+    lengths = np.empty_like(start_ns)
+    lengths[order] = reach[1:] - np.clip(start_ns[order], reach[:-1], reach[1:])
+    return lengths
+
+
+def _count_waits(member: _Member) -> int:
+    """Collectives on several streams wait at the same time, and that time is lost only once."""
+    start_ns = _joined(member, "start_ns")
+    waits = _not_yet_covered(start_ns, start_ns + _joined(member, "wait_ns"))
+    bounds = np.cumsum([len(shared.slots) for shared in member.shared])[:-1]
+    for shared, own in zip(member.shared, np.split(waits, bounds), strict=True):
+        shared.total_wait_ns[shared.slots] += own
+    return int(waits.sum())
+
+
+def _rank_waits(member: _Member, wait_ns: int) -> RankWaits:
+    start_ns, end_ns = _joined(member, "start_ns"), _joined(member, "end_ns")
+    caused = np.concatenate(
+        [s.is_last * s.total_wait_ns[s.slots] // s.others[s.slots] for s in member.shared]
+    )
+    recurring = _recurring(caused, np.argsort(end_ns, kind="stable"))
+    # Of the longest that count in full, so that the example is no one-off.
+    call = int(np.lexsort((caused, -recurring))[0])
+    bounds = np.cumsum([len(shared.slots) for shared in member.shared])
+    name = member.shared[np.searchsorted(bounds, call, "right")].name
+    return RankWaits(
+        member.process,
+        member.device,
+        collectives=len(caused),
+        collective_ns=int(_not_yet_covered(start_ns, end_ns).sum()),
+        wait_ns=wait_ns,
+        times_last=int(_joined(member, "is_last").sum()),
+        caused_ns=int(caused.sum()),
+        recurring_ns=int(recurring.sum()),
+        is_straggler=bool(recurring.sum() >= _LEAST_SHARE * (end_ns.max() - start_ns.min())),
+        example_name=name,
+        start_ns=int(start_ns[call] - caused[call]),
+        end_ns=int(end_ns[call]),
+    )
+
+
+def _recurring(caused: Integers, order: Integers) -> Integers:
+    """Cuts one-off waits, and those of start-up, down to the size of the others."""
+    if len(caused) < _LEAST_WAITS:
+        return np.zeros_like(caused)
+    kept = np.minimum(caused, np.partition(caused, -_LEAST_WAITS)[-_LEAST_WAITS])
+    first, *later = np.array_split(order, 4)
+    if (first_ns := kept[first].sum()) > (most_ns := max(kept[part].sum() for part in later)):
+        # Twice as much is still usual, where a run has few steps.
+        kept[first] = kept[first] * min(2 * most_ns / first_ns, 1)
+    return kept
 
 
 def _compare(callers: list[tuple[_Member, Collectives]]) -> None:
     leader, led = max(callers, key=lambda caller: len(caller[1].end_ns))
     shortest = np.full(len(led.end_ns), np.iinfo(np.int64).max)
-    last, present, total = np.zeros((3, len(led.end_ns)), np.int64)
+    last, present, total_wait = np.zeros((3, len(led.end_ns)), np.int64)
+    longest = np.zeros_like(last)
     pairs = [
         (np.arange(len(led.end_ns)),) * 2 if member is leader else _pair(leader, led, member, calls)
         for member, calls in callers
@@ -76,21 +151,17 @@ def _compare(callers: list[tuple[_Member, Collectives]]) -> None:
         last[slots[durations < shortest[slots]]] = number
         shortest[slots] = np.minimum(shortest[slots], durations)
         present[slots] += 1
-        total[slots] += durations
-    mean_wait = (total - present * shortest) // np.maximum(present - 1, 1)
+        longest[slots] = np.maximum(longest[slots], durations)
+    others = present - 1
     for number, ((member, calls), (slots, own)) in enumerate(zip(callers, pairs, strict=True)):
-        slots, own = slots[present[slots] > 1], own[present[slots] > 1]
-        durations = (calls.end_ns - calls.start_ns)[own]
-        caused = np.where(last[slots] == number, mean_wait[slots], 0)
-        member.collectives += len(slots)
-        member.collective_ns += int(durations.sum())
-        member.wait_ns += int((durations - shortest[slots]).sum())
-        member.times_last += int(np.count_nonzero(caused))
-        member.caused_ns += int(caused.sum())
-        if (worst_ns := int(caused.max(initial=0))) > member.worst[1]:
-            call = own[caused.argmax()]
-            late_ns = int(calls.start_ns[call]) - worst_ns
-            member.worst = calls.name, worst_ns, late_ns, int(calls.end_ns[call])
+        slots, own = slots[others[slots] > 0], own[others[slots] > 0]
+        if len(slots):
+            start_ns, end_ns = calls.start_ns[own], calls.end_ns[own]
+            wait_ns = end_ns - start_ns - shortest[slots]
+            is_last = (last[slots] == number) & (longest[slots] > shortest[slots])
+            member.shared.append(
+                _Shared(calls.name, start_ns, end_ns, wait_ns, is_last, slots, others, total_wait)
+            )
 
 
 def _pair(
