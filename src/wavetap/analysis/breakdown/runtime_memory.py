@@ -26,7 +26,8 @@ def hip_allocations(store: Store) -> str:
     blocks = f"""SELECT rowid AS position, process, tid, coalesce(launch_ns, start_ns) AS start_ns
         FROM raw.memory_allocations
         WHERE operation = {text("ALLOC")} AND kind IS DISTINCT FROM {text(SCRATCH)}
-          AND correlation_id NOT NULL AND process IN (SELECT process FROM {allocating})"""
+          AND correlation_id NOT NULL AND tid NOT NULL
+          AND process IN (SELECT process FROM {allocating})"""
     if not store.rows(f"{blocks} LIMIT 1"):
         return "SELECT NULL::BIGINT AS position WHERE false"
     with_openmp = f"""SELECT process FROM raw.kernels
@@ -36,7 +37,7 @@ def hip_allocations(store: Store) -> str:
         """By time, since a block has the id of an HSA call if any tool traces those."""
         return f"""FROM ({blocks}) b ASOF JOIN ({these_calls}) c
             ON (c.process = b.process AND c.tid = b.tid AND b.start_ns >= c.start_ns)
-            WHERE b.start_ns <= c.end_ns"""
+            WHERE b.start_ns < c.end_ns"""
 
     return f"""(SELECT position FROM ({blocks}) WHERE process NOT IN ({with_openmp})
             UNION SELECT position {inside(f"{hip_calls} AND process IN ({with_openmp})")})
