@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 import sqlite3
 import sys
@@ -25,8 +26,11 @@ VARIABLES = {
     "HIP_VISIBLE_DEVICES": "0,1",
 }
 KEPT = [("HIP_VISIBLE_DEVICES", "0,1"), ("SLURM_JOB_ID", "7?token=***")]
-COMMAND = f"train.py --api-key {SECRET} -u bob:{SECRET} DB_PASSWORD_2={SECRET} --steps 5"
-MASKED = "train.py --api-key *** -u *** DB_PASSWORD_2=*** --steps 5"
+MASKED = (
+    "train.py --api-key *** -u *** DB_PASSWORD_2=*** --steps 5 --pat *** "
+    "https://store.example/data?sv=***&sig=*** https://hooks.example/***"
+)
+COMMAND = MASKED.replace("-u ***", "-u bob:***").replace("***", SECRET)
 
 
 def assert_clean(trace_path, directory, kept=KEPT):
@@ -128,10 +132,42 @@ def test_a_pytorch_trace(tmp_path):
         (f"--aws-access-key-id {SECRET} a", "--aws-access-key-id *** a"),
         (f"--with gsk_{SECRET}0123456789abcdef", "--with ***"),
         ("python -u train.py --max-tokens 5 /data/secrets/a:b wandb_project_2024_llama", None),
+        (
+            "--pat X --github-pat=X GH_PAT=X azurePat=X",
+            "--pat *** --github-pat=*** GH_PAT=*** azurePat=***",
+        ),
+        ("--jwt X --sig X --slack-webhook-url X", "--jwt *** --sig *** --slack-webhook-url ***"),
+        ("--path a --patience 3 --pattern b --compat c --sigma 2 -v /home/pat:/mnt", None),
+        ("--in=https://h/f?sv=X&sig=X%3D&e=", "--in=https://h/f?sv=***&sig=***&e="),
+        ("curl 'h.example/f?code=X&b=X' -O", "curl 'h.example/f?code=***&b=***' -O"),
+        ('{"a":"s3://b/k?v=X","b":1}', '{"a":"s3://b/k?v=***","b":1}'),
+        ("https://h/f?X https://h/#id=X", "https://h/f?*** https://h/#id=***"),
+        ("https://h/?next=https://g/X&b=X", "https://h/?next=***&b=***"),
+        ("https://h:1/?to=X@X&b=X pg://u:X?X@h/db", "https://***&b=*** pg://***@h/db"),
+        ("https://hooks.slack.com/services/X/X/X", "https://hooks.slack.com/***"),
+        ("https://discord.com/api/webhooks/1/X", "https://discord.com/api/webhooks/***"),
+        ("https://api.telegram.org/bot1:X/send", "https://api.telegram.org/***"),
+        ("https://h/in/a1B2c3D4e5F6g7H8i9J0k/x", "https://h/in/***/x"),
+        ("https://h/meta/Meta-Llama-3-8B-Instruct#usage s3://b/hooks/a.py ./hooks/a.py", None),
+        ("--match a(?=b)c? file?.txt a=1&b=2", None),
     ],
 )
 def test_a_command_is_masked_alike_as_one_text_and_as_words(line, masked):
     assert masked_command([line]) == masked_command(line.split()) == (masked or line)
+    assert masked_command([masked or line]) == (masked or line)
+
+
+def test_no_value_of_a_query_is_kept():
+    chance = random.Random(2)
+
+    def text(alphabet):
+        return "".join(chance.choices(alphabet, k=chance.randrange(1, 6)))
+
+    for _ in range(3000):
+        values = (f"{text('abK_')}={text('a1%/:@?#=+,;')}{SECRET}" for _ in range(3))
+        start = chance.choice(["https://h", "--url=az://u:p@h", "h.example", "http://h:80"])
+        url = f"{start}/{text('ab/.')}?{'&'.join(values)}"
+        assert SECRET not in masked_command([url]), url
 
 
 def test_the_documented_variables_are_those_kept():

@@ -166,7 +166,7 @@ SECRETS = [
     ("--hf-token SECRET --max-tokens 5", "--hf-token *** --max-tokens 5"),
     ("--password=SECRET --tokenizer=gpt2", "--password=*** --tokenizer=gpt2"),
     ("db.password=SECRET https://user:SECRET@host/a", "db.password=*** https://***@host/a"),
-    ("https://host/?a=1&token=SECRET", "https://host/?a=1&token=***"),
+    ("https://host/?a=1&token=SECRET", "https://host/?a=***&token=***"),
     (
         "pg://u:a/SECRET@h,pg://SECRET@g git+https://h/repo@v1",
         "pg://***@h,pg://***@g git+https://h/repo@v1",

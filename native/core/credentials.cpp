@@ -3,17 +3,20 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "core/url_secrets.h"
 
 namespace wavetap {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kMask = "***";
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr std::string_view kSecretEndings[] = {
-    "token",       "secret",        "password", "passwd",    "passphrase",
-    "pass",        "pwd",           "key",      "auth",      "credential",
-    "credentials", "authorization", "bearer",   "signature", "cookie"};
+    "token",  "secret",    "password", "passwd",     "passphrase",  "pass",
+    "pwd",    "key",       "auth",     "credential", "credentials", "authorization",
+    "bearer", "signature", "cookie",   "webhook",    "webhookurl",  "connectionstring"};
+// These count only as a name's whole last word: GITHUB_PAT, but not --compat.
+constexpr std::string_view kSecretWords[] = {"pat", "sig", "jwt", "sas",
+                                             "otp", "pw",  "psk", "creds"};
 // These count anywhere in a name, as in API_KEY_PROD.
 constexpr std::string_view kSecretParts[] = {"secret", "password", "apikey", "accesskey"};
 constexpr std::string_view kTokenPrefixes[] = {
@@ -28,14 +31,22 @@ bool is_token_character(char c) { return is_letter(c) || is_digit(c) || c == '_'
 
 bool names_secret(std::string_view key) {
   std::string letters;
+  size_t last_word = 0;
+  char before = 0;
   for (char c : key.substr(key.size() - std::min<size_t>(key.size(), 32))) {
-    if (is_letter(c)) letters += char(c | 32);
+    if (is_letter(c)) {
+      if (!is_letter(before) || (before >= 'a' && c <= 'Z')) last_word = letters.size();
+      letters += char(c | 32);
+    }
+    before = c;
   }
-  return std::any_of(std::begin(kSecretEndings), std::end(kSecretEndings),
-                     [&](std::string_view ending) { return ends_with(letters, ending); }) ||
-         (key.find('/') == kNowhere &&
-          std::any_of(std::begin(kSecretParts), std::end(kSecretParts),
-                      [&](std::string_view part) { return letters.find(part) != kNowhere; }));
+  auto any = [](const auto& names, auto matches) {
+    return std::any_of(std::begin(names), std::end(names), matches);
+  };
+  if (any(kSecretEndings, [&](auto ending) { return ends_with(letters, ending); })) return true;
+  return (any(kSecretParts, [&](auto part) { return letters.find(part) != kNowhere; }) ||
+          any(kSecretWords, [&](auto word) { return letters.substr(last_word) == word; })) &&
+         key.find('/') == kNowhere;
 }
 
 // As in `--token VALUE`, `Bearer VALUE`, `"password": VALUE` and `key = VALUE`.
@@ -72,20 +83,6 @@ size_t find_secret(std::string_view word) {
   return kNowhere;
 }
 
-// A password may hold any character, so a login runs to the last @ before the next URL.
-std::string without_url_logins(std::string_view word) {
-  size_t scheme = word.find("://");
-  if (scheme == kNowhere) return std::string(word);
-  std::string result(word.substr(0, scheme + 3));
-  word.remove_prefix(result.size());
-  size_t at = word.substr(0, word.find("://")).rfind('@');
-  if (at != kNowhere && word.find_first_of(":@") < word.find('/')) {
-    result += kMask;
-    word.remove_prefix(at);
-  }
-  return result + without_url_logins(word);
-}
-
 // The length of a word, or of a quoted value that starts at `value`.
 size_t value_end(std::string_view text, size_t value) {
   bool quoted = value < text.size() && (text[value] == '"' || text[value] == '\'');
@@ -108,7 +105,7 @@ std::string masked_argument(std::string_view text) {
     bool is_pending = secret_follows && word == "=";
     size_t secret =
         (secret_follows && !is_pending) || is_login(previous, word) ? 0 : find_secret(word);
-    result += without_url_logins(word.substr(0, secret));
+    result += urls::masked(word.substr(0, secret));
     if (secret != kNowhere) result += kMask;
     // A header's value, as in `Authorization: Token VALUE`, runs on to a closing quote.
     bool is_header = secret == 0 && ends_with(previous, ":") && word[0] != '"' && word[0] != '\'';
