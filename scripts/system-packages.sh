@@ -17,6 +17,7 @@ if [ "$1" = test ]; then
   need chromium-headless-shell command -v chromium-headless-shell # Shows the report and the viewer.
   need otf2-tools command -v otf2-print
   need cmake command -v cmake # Builds the collector with sanitizers.
+  need openssl command -v openssl # Makes the key in the Slurm script.
   need openmpi-bin command -v mpirun.openmpi
   need clang-22 command -v clang-22
   need clang-tools-22 command -v clang-linker-wrapper-22 # Links offloaded code.
