@@ -166,3 +166,11 @@ def test_rates_join_passes_and_turns_and_use_the_unstretched_time(tmp_path):
     assert (turns[0][1] | arithmetic).items() <= first.items()
     assert (turns[1][1] | arithmetic).items() <= second.items()
     assert "at 2 TB/s, 50.0% of the peak of 4 TB/s" in wavetap("counters", tmp_path).stdout
+
+
+@pytest.mark.parametrize("launches", [2, 3])
+def test_passes_that_launched_different_work_are_told(tmp_path, launches):
+    write_pass(tmp_path / "run.wavetap/a/1.events", 1, [("k", {"A": 1})] * 2)
+    write_pass(tmp_path / "run.wavetap/b/2.events", 2, [("k", {"B": 1})] * launches)
+    told = wavetap("counters", tmp_path).stderr
+    assert ("different numbers of launches of k," in told) == (launches == 3)

@@ -127,13 +127,18 @@ def test_nvidias_own_library_knows_the_presets_counters(tmp_path):
     (library,) = (found for p in nvidia.__path__ for found in Path(p).glob("cu13/*/*perf_host.so"))
     flags = [*nvidia_includes(), library, f"-Wl,-rpath,{library.parent}"]
     program = compile_program("nvidia_counter_names.c", tmp_path / "names", *flags)
-    for chip, lacking in [("GA100", {"matrix8"}), ("GH100", set()), ("GB100", set())]:
+    for chip, lacking in [
+        ("GA100", {"matrix8", "matrix4"}),
+        ("GH100", {"matrix4"}),
+        ("GB100", set()),
+    ]:
         known = {
             f"{name}.{part}"
             for name in run(program, chip).stdout.split()
             for part in ("sum", "avg.pct_of_peak_sustained_active")
         }
         wanted = {quantity for quantities in PRESETS.values() for quantity in quantities}
+        wanted.remove("matrix_xf32")  # AMD's.
         assert {quantity for quantity in wanted if not formula_from(quantity, known)} == lacking
 
 

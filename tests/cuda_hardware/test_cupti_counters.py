@@ -213,11 +213,13 @@ def test_the_real_cupti_knows_the_presets_counters():
     def lacking(chip):
         metrics = ChipMetrics(CuptiHost(str(real_cupti())), chip, RANGE_PROFILER)
         known = [name for name in names if metrics.pass_count([name])]
-        return {quantity for quantity in QUANTITIES if not formula_from(quantity, known)}
+        wanted = QUANTITIES.keys() - {"matrix_xf32"}  # AMD's.
+        return {quantity for quantity in wanted if not formula_from(quantity, known)}
 
     expected = {
-        **{chip: {"matrix64", "matrix32", "matrix8"} for chip in ["GV100", "TU104"]},
-        "GA100": {"matrix8"},
-        **{chip: set() for chip in ["AD102", "GH100", "GB100", "GB202"]},
+        **{chip: {"matrix64", "matrix32", "matrix8", "matrix4"} for chip in ["GV100", "TU104"]},
+        "GA100": {"matrix8", "matrix4"},
+        **{chip: {"matrix4"} for chip in ["AD102", "GH100"]},
+        **{chip: set() for chip in ["GB100", "GB202"]},
     }
     assert isolated("CUPTI", lambda: {chip: lacking(chip) for chip in expected}) == expected

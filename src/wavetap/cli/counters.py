@@ -37,13 +37,14 @@ def run(arguments: argparse.Namespace) -> int:
     with open_inputs(arguments) as store:
         has_counters = counters.has_counters(store)
         streamed = [] if has_counters else counters.streamed_counters(store)
+        shows_rates = arguments.rates or (arguments.by, form) == ("kernel", "table")
+        rates = list(kernel_rates(store)) if shows_rates else []
         if arguments.rates:
-            rates = list(kernel_rates(store))
             if form == "table":
                 for line in rate_lines(rates):
                     print(line)
             else:
-                print_rows(form, Rates._fields, rates)
+                print_rows(form, Rates._fields, ([*r[:-1], " | ".join(r.caveats)] for r in rates))
             if not rates and has_counters:
                 tell("these counters give no rate; record with --pmc-preset roofline")
         elif arguments.by == "dispatch":
@@ -63,5 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
             )
         elif not has_counters:
             tell("the trace holds no counters; record with --pmc or --pmc-preset")
-        tell_notices(counters.counter_warnings(store))
+        caveats = (caveat for row in rates for caveat in row.caveats)
+        tell_notices(dict.fromkeys([*counters.counter_warnings(store), *caveats]))
     return 0

@@ -6,6 +6,10 @@ Formula = dict[str, int]  # A sum of counters, each with its weight.
 
 # NVIDIA's measure of a kernel's time, which replay does not stretch.
 DURATION_COUNTER = "gpu__time_duration.sum"
+FETCH_SIZE = "FETCH_SIZE"
+FETCH_COUNTERS = (FETCH_SIZE, "FetchSize")
+# Of a property whose id is a device, whose name is a derived counter, and whose value is a formula.
+FORMULA_SUBJECT = "counter_formula"
 _AMD_WAVE, _AMD_MATRIX_UNIT = 64, 512
 
 
@@ -35,6 +39,13 @@ def _amd_matrix(*kinds: str) -> Formula:
     return {f"SQ_INSTS_VALU_MFMA_MOPS_{kind}": _AMD_MATRIX_UNIT for kind in kinds}
 
 
+def _amd_requests(name: str, sizes: list[int], other_size: int = 0) -> list[Formula]:
+    """Bytes from requests of each size. With `other_size`, the rest of all requests have that."""
+    weights = {f"{name}_{size}B": size - other_size for size in sizes}
+    weights |= {name: other_size} if other_size else {}
+    return [{f"{term}{total}": w for term, w in weights.items()} for total in ("_sum", "")]
+
+
 # Floating-point operations, by the unit that does them. The first formula that can be had counts.
 FLOPS = {
     "fp64": [_nvidia_vector("d"), _amd_vector(64)],
@@ -46,6 +57,7 @@ FLOPS = {
     "fp16": [_nvidia_vector("h", lanes=2), _amd_vector(16)],
     "matrix64": [_nvidia_matrix("fp64"), _amd_matrix("F64")],
     "matrix32": [_nvidia_matrix("tf32_dst_fp32"), _amd_matrix("F32")],
+    "matrix_xf32": [_amd_matrix("XF32")],
     "matrix16": [
         _nvidia_matrix("fp16", "bf16_dst_fp32"),
         _nvidia_matrix("fp16_dst_fp16", "fp16_dst_fp32", "bf16_dst_fp32"),
@@ -55,15 +67,31 @@ FLOPS = {
     ],
     "matrix8": [
         _nvidia_matrix("fp8"),
+        _nvidia_matrix("fp8_dst_fp16", "fp8_dst_fp32", "fp4_fp6_dst_fp16", "fp4_fp6_dst_fp32"),
         _nvidia_matrix("fp8_dst_fp16", "fp8_dst_fp32"),
         _nvidia_matrix("fp4_fp6_fp8_dst_fp16", "fp4_fp6_fp8_dst_fp32"),
         _amd_matrix("F8"),
     ],
+    # FP6 runs as fast as FP4 on AMD, and as FP8 on NVIDIA.
+    "matrix4": [_nvidia_matrix("fp4_dst_fp32"), _amd_matrix("F6F4")],
+}
+PRECISIONS = {
+    **{kind: kind.upper() for kind in ("fp64", "fp32", "fp16")},
+    "matrix64": "FP64 matrix",
+    "matrix32": "32-bit matrix",
+    "matrix_xf32": "XF32 matrix",
+    "matrix16": "16-bit matrix",
+    "matrix8": "8-bit matrix",
+    "matrix4": "4-bit matrix",
 }
 QUANTITIES = {
     "read_bytes": [
         *_either("dram__bytes_read.sum", "dram__bytes_op_read.sum"),
-        *_either("FETCH_SIZE", "FetchSize", weight=1024),
+        # Only gfx950 and gfx12 have these, and there FETCH_SIZE depends on the SDK.
+        *_amd_requests("TCC_EA0_RDREQ", [32, 64, 128]),
+        *_amd_requests("GL2C_EA_RDREQ", [32, 64, 128, 256]),
+        *_amd_requests("GL2C_EA_RDREQ", [32, 64, 128], other_size=256),
+        *_either(*FETCH_COUNTERS, weight=1024),
     ],
     "written_bytes": [
         *_either("dram__bytes_write.sum", "dram__bytes_op_write.sum"),
@@ -78,7 +106,7 @@ QUANTITIES = {
     **FLOPS,
 }
 # The terms of each must come from one run of the kernel.
-RATIOS = [("l2_hits", "l2_misses")]
+RATIOS = [("l2_hits", "l2_misses"), ("read_bytes",)]
 
 PRESETS = {
     "roofline": ["read_bytes", "written_bytes", *FLOPS],

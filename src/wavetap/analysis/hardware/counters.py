@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from wavetap.analysis.hardware.peaks import Peaks, device_peaks
+from wavetap.analysis.hardware.fetch_size import fetch_size_doubts
+from wavetap.analysis.hardware.peaks import NO_PEAKS, Peaks, device_peaks
 from wavetap.schema.metrics import DURATION_COUNTER
 from wavetap.trace.store import Store
 from wavetap.trace.views import COUNTER_TOTALS, SAMPLE_TOTALS
@@ -35,6 +36,16 @@ _MEASUREMENTS = """CREATE TEMP TABLE measurements AS
            coalesce(launch, dispatch_id) AS launch, duration_ns, t.name AS counter, value,
            unavailable
     FROM totals t JOIN members USING (process) LEFT JOIN launches l ON l.id = kernel_event_id"""
+
+_UNEVEN_KERNELS = """
+    WITH passes AS (
+        SELECT process, list(DISTINCT name ORDER BY name) AS names FROM raw.counter_instances
+        GROUP BY 1),
+    counts AS (
+        SELECT name, count(*) AS launches FROM raw.kernels k JOIN passes USING (process)
+        SEMI JOIN raw.counter_instances c ON c.kernel_event_id = k.id
+        WHERE name NOT NULL GROUP BY name, names)
+    SELECT name FROM counts GROUP BY 1 HAVING min(launches) < max(launches) ORDER BY 1"""
 
 
 class KernelCounter(NamedTuple):
@@ -75,7 +86,7 @@ def has_counters(store: Store) -> bool:
 def measure(store: Store) -> list[Peaks]:
     """Makes the table `measurements`, whose `model` is an index into the result."""
     peaks = device_peaks(store)
-    models = list(dict.fromkeys([Peaks("", None, ()), *peaks.values()]))
+    models = list(dict.fromkeys([NO_PEAKS, *peaks.values()]))
     if store.value("SELECT count(*) FROM duckdb_tables WHERE table_name = 'measurements'"):
         return models
     places = [[*place, models.index(model)] for place, model in peaks.items()]
@@ -170,6 +181,12 @@ def counter_warnings(store: Store) -> Iterator[str]:
         GROUP BY 1 ORDER BY 1"""
     ):
         yield f"{store.texts[name]} is unavailable: {store.texts[reason]}"
+    yield from dict.fromkeys(fetch_size_doubts(store).values())
+    if uneven := store.rows(_UNEVEN_KERNELS):
+        yield (
+            f"the passes measured different numbers of launches of {store.texts[uneven[0][0]][:80]}"
+            f"{' and other kernels' * (len(uneven) > 1)}, so what is joined may be different work"
+        )
     passes = store.rows(
         f"""SELECT list(DISTINCT name), bool_and(value = 0) FROM raw.counter_instances
         WHERE value NOT NULL AND name <> {store.text_id(DURATION_COUNTER)} GROUP BY process"""

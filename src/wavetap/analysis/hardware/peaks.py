@@ -8,17 +8,18 @@ from wavetap.trace.store import Store
 # Dense operations a clock in one compute unit, in the order of FLOPS. The vendors' data sheets give
 # these, multiplied by the number of units and the clock.
 _FLOPS_A_CLOCK = {
-    "sm_70": (64, 128, 256, 0, 0, 1024, 0),
-    "sm_75": (4, 128, 256, 0, 0, 1024, 0),
-    "sm_80": (64, 128, 512, 128, 1024, 2048, 0),
-    "sm_86": (4, 256, 256, 4, 512, 1024, 0),
-    "sm_89": (4, 256, 256, 4, 512, 1024, 2048),
-    "sm_90": (128, 256, 512, 256, 2048, 4096, 8192),
-    "sm_100": (128, 256, 256, 128, 4096, 8192, 16384),
-    "sm_120": (4, 256, 256, 4, 512, 1024, 2048),
-    "gfx90a": (128, 128, 256, 256, 256, 1024, 0),
-    "gfx942": (128, 256, 256, 256, 256, 2048, 4096),
-    "gfx950": (128, 256, 256, 128, 256, 4096, 8192),
+    "sm_70": (64, 128, 256, 0, 0, 0, 1024, 0, 0),
+    "sm_75": (4, 128, 256, 0, 0, 0, 1024, 0, 0),
+    "sm_80": (64, 128, 512, 128, 1024, 0, 2048, 0, 0),
+    "sm_86": (4, 256, 256, 4, 512, 0, 1024, 0, 0),
+    "sm_89": (4, 256, 256, 4, 512, 0, 1024, 2048, 0),
+    "sm_90": (128, 256, 512, 256, 2048, 0, 4096, 8192, 0),
+    "sm_100": (128, 256, 256, 128, 4096, 0, 8192, 16384, 32768),
+    "sm_120": (4, 256, 256, 4, 512, 0, 1024, 2048, 4096),
+    "gfx90a": (128, 128, 256, 256, 256, 0, 1024, 0, 0),
+    "gfx942": (128, 256, 256, 256, 256, 1024, 2048, 4096, 0),
+    # It has a counter for XF32, but AMD gives no peak.
+    "gfx950": (128, 256, 256, 128, 256, 0, 4096, 8192, 16384),
 }
 # AMD's driver does not give the bandwidth. By architecture, compute units and a part of the name;
 # a partition of a GPU has fewer units, and so gets none.
@@ -43,6 +44,9 @@ class Peaks:
     gpu: str
     bytes_per_second: float | None
     flops_per_second: tuple[tuple[str, float], ...]  # By the keys of FLOPS, where known.
+
+
+NO_PEAKS = Peaks("", None, ())
 
 
 def device_peaks(store: Store) -> dict[tuple[int, int], Peaks]:

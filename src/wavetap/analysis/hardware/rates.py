@@ -1,11 +1,12 @@
 """Achieved bandwidth and FLOP rate from counters, against the GPU's peaks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from wavetap.analysis.hardware.counters import measure, measured_counters, stream
-from wavetap.analysis.hardware.peaks import Peaks
-from wavetap.schema.metrics import FLOPS, QUANTITIES, formula_from
+from wavetap.analysis.hardware.fetch_size import UNKNOWN_GPU, fetch_size_doubts
+from wavetap.analysis.hardware.peaks import NO_PEAKS, Peaks, device_peaks
+from wavetap.schema.metrics import FETCH_COUNTERS, FLOPS, PRECISIONS, QUANTITIES, formula_from
 from wavetap.trace.store import Store
 
 
@@ -28,6 +29,7 @@ class Rates(NamedTuple):
     flops_per_byte: float | None
     l2_hit_percent: float | None
     occupancy_percent: float | None
+    caveats: tuple[str, ...]  # Why a figure is absent, partial or an estimate.
 
 
 class _Mean(NamedTuple):
@@ -38,6 +40,7 @@ class _Mean(NamedTuple):
 def kernel_rates(store: Store) -> Iterator[Rates]:
     """The kernels that took longest come first. Those with no known quantity are left out."""
     models, counters = measure(store), measured_counters(store)
+    doubts = _doubts_by_model(store)
     useful = {name for formulas in QUANTITIES.values() for f in formulas for name in f}
     ids = ", ".join(str(counters[name]) for name in useful & counters.keys())
     for kernel, model, dispatches, duration_ns, names, values, rates in stream(
@@ -53,7 +56,40 @@ def kernel_rates(store: Store) -> Iterator[Rates]:
     ):
         means = {store.texts[n]: _Mean(*m) for n, *m in zip(names, values, rates, strict=True)}
         if quantities := {q: found for q in QUANTITIES if (found := _quantity(q, means))}:
-            yield _rates(store.texts[kernel], models[model], dispatches, duration_ns, quantities)
+            peaks = models[model]
+            uses_fetch_size = any(n in FETCH_COUNTERS for n in formula_from("read_bytes", means))
+            doubt = doubts.get(peaks) if uses_fetch_size else None
+            rates = _rates(store.texts[kernel], peaks, dispatches, duration_ns, quantities)
+            yield _with_caveats(rates, doubt, list(_flop_caveats(peaks, means)))
+
+
+def _doubts_by_model(store: Store) -> dict[Peaks, str]:
+    peaks = device_peaks(store)
+    return {peaks.get(place, NO_PEAKS): doubt for place, doubt in fetch_size_doubts(store).items()}
+
+
+def _flop_caveats(peaks: Peaks, counters: Collection[str]) -> Iterator[str]:
+    formulas = {kind: formula for kind in FLOPS if (formula := formula_from(kind, counters))}
+    unmeasured = [PRECISIONS[kind] for kind, _ in peaks.flops_per_second if kind not in formulas]
+    if formulas and unmeasured:
+        yield f"the operations leave out what was not counted: {', '.join(unmeasured)}"
+    if any(f"SQ_INSTS_VALU_FMA_F{bits}" in f for f in formulas.values() for bits in (16, 32, 64)):
+        yield "AMD's vector operations are an estimate: 64 lanes an instruction, and none packed"
+
+
+def _with_caveats(rates: Rates, doubt: str | None, others: list[str]) -> Rates:
+    reads, writes = rates.read_bytes, rates.written_bytes
+    if reads is not None and reads < 0:
+        doubt = "no read bytes: their counters come from runs that disagree"
+    caveats = [doubt] if doubt else []
+    if doubt and doubt != UNKNOWN_GPU:
+        rates = rates._replace(
+            read_bytes=None, bytes_per_second=None, bandwidth_percent=None, flops_per_byte=None
+        )
+    elif (reads is None) != (writes is None):
+        way = "reads" if writes is None else "writes"
+        caveats.append(f"the bandwidth is that of {way} alone, since only they were counted")
+    return rates._replace(caveats=(*caveats, *others))
 
 
 def _sum(terms: list[tuple[_Mean, int]]) -> _Mean | None:
@@ -110,4 +146,5 @@ def _rates(
         _ratio(flops, moved) if has_both_ways else None,
         _ratio(value.get("l2_hits"), lookups, 100),
         value.get("occupancy_percent"),
+        (),
     )

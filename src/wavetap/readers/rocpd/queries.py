@@ -8,6 +8,7 @@ run, `:process` the id of one process in it, and `:first_id` the id from which i
 from typing import NamedTuple
 
 from wavetap.schema.capture import CONSTANTS
+from wavetap.schema.metrics import FORMULA_SUBJECT
 from wavetap.schema.rocpd import MARKER_CATEGORIES, PROCESS_RANGE
 from wavetap.schema.tables import ASYNC_RANGE, CALL, MARK, RANGE, SCRATCH
 
@@ -194,6 +195,13 @@ ROWS = [
             {CONSTANTS["value_text"]} AS type
         FROM {{pmc_event}} m JOIN {{region}} t ON t.event_id = m.event_id
         JOIN {{info_pmc}} i ON i.id = m.pmc_id {_OURS}""",
+    ),
+    (
+        "properties",
+        "info_pmc",
+        f"""SELECT '{FORMULA_SUBJECT}' AS subject, {_device("t.agent_id")} AS id, t.name,
+            t.expression AS value
+        FROM {{info_pmc}} t {_OURS} AND length(t.expression) > 0""",
     ),
     ("threads", "info_thread", f"SELECT t.tid, t.name FROM {{info_thread}} t {_OURS}"),
     (

@@ -13,6 +13,7 @@ from wavetap.common.symbols import demangle
 from wavetap.readers.json_stream import JsonStream
 from wavetap.readers.reader import Reading
 from wavetap.readers.rocprofv3.rows import shown_name, store_agents
+from wavetap.schema.metrics import FORMULA_SUBJECT
 from wavetap.schema.rocprofv3 import SPARE_KERNEL_IDS
 from wavetap.schema.rocprofv3_agents import facts_of_record
 
@@ -36,6 +37,7 @@ class Catalog:
         self._metadata: Record = {}
         self._code_objects: list[Record] = []
         self._host_functions: list[Record] = []
+        self._formulas: dict[tuple[int, str], str] = {}  # By agent and counter.
         self._message_keys, self._message_texts = array("q"), array("q")
         self._sorted_messages: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
         self.devices: dict[int, int] = {}
@@ -72,7 +74,7 @@ class Catalog:
         elif section == "agents":
             self._read_agents(document.values())
         elif section == "counters":
-            self.counter_names = {handle(c["id"]): c["name"] for c in document.values()}
+            self._read_counters(document.values())
         elif section == "strings":
             for key in document.members():
                 self._read_strings(key, document)
@@ -93,6 +95,13 @@ class Catalog:
             if facts["node_id"] < 0:  # CUDA's host, which our writer had to number.
                 facts["logical_node_id"] = facts["node_id"]
         store_agents(self._store, agents, self.process)
+
+    def _read_counters(self, records: Iterator[Record]) -> None:
+        for record in records:
+            self.counter_names[handle(record["id"])] = record["name"]
+            if record.get("expression"):
+                agent = handle(record.get("agent_id"))
+                self._formulas[agent, str(record["name"])] = str(record["expression"])
 
     def _read_strings(self, key: str, document: JsonStream) -> None:
         if key == "buffer_records":
@@ -144,6 +153,11 @@ class Catalog:
             "kernel_symbols": symbols,
             "code_objects": [self._code_object(record) for record in self._code_objects],
             "host_functions": [_host_function(record) for record in self._host_functions],
+            "properties": [
+                {"subject": FORMULA_SUBJECT, "id": self.devices[agent], "name": name, "value": text}
+                for (agent, name), text in self._formulas.items()
+                if agent in self.devices
+            ],
         }
         for table, rows in tables.items():
             self._store.insert_rows(table, rows, self.process)

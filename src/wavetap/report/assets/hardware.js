@@ -4,7 +4,8 @@ const PREFIXES = [[1e15, "P"], [1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], 
 const rate = (unit) => (value) => withUnit(value, PREFIXES.map(([size, prefix]) => [size, prefix + unit]));
 const flopRate = rate("FLOP/s");
 const byteRate = rate("B/s");
-const PRECISIONS = { matrix64: "FP64 matrix", matrix32: "32-bit matrix", matrix16: "16-bit matrix", matrix8: "8-bit matrix" };
+const PRECISIONS = { matrix64: "FP64 matrix", matrix32: "32-bit matrix", matrix_xf32: "XF32 matrix",
+  matrix16: "16-bit matrix", matrix8: "8-bit matrix", matrix4: "4-bit matrix" };
 
 function rooflineChart({ bandwidth, peaks, kernels }) {
   const points = kernels.filter((row) => row.flops_per_byte > 0 && row.flops_per_second > 0);
@@ -71,7 +72,8 @@ function rooflineSection({ rooflines }) {
       const { kernels } = rooflines[index];
       const columns = figures.filter(([, key]) => kernels.some((row) => row[key] != null))
         .map(([title, key, show]) => ({ title, value: (row) => row[key], show }));
-      return [rooflineChart(rooflines[index]), sortableTable([nameColumn("Kernel"), ...columns], kernels)];
+      const caveats = [...new Set(kernels.flatMap((row) => row.caveats))].map((text) => note(`Note: ${text}.`));
+      return [rooflineChart(rooflines[index]), caveats, sortableTable([nameColumn("Kernel"), ...columns], kernels)];
     }));
 }
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from wavetap.schema import rocprofv3
 from wavetap.schema.amd_samples import ARBITER_STATE, HARDWARE_ID, MEMORY_COUNTERS, Bits, unpacked
 from wavetap.schema.capture import CONSTANTS
+from wavetap.schema.metrics import FORMULA_SUBJECT
 from wavetap.schema.rocprofv3 import Domain
 from wavetap.schema.tables import ASYNC_RANGE, MARK, MARKER
 from wavetap.trace.store import Store
@@ -246,11 +247,19 @@ class Lists:
             JOIN raw.kernels k ON k.id = c.kernel_event_id
             WHERE c.process = {process} ORDER BY ALL"""
         )
+        formulas = {
+            (device, name): self._store.texts[formula]
+            for device, name, formula in self._store.rows(
+                f"""SELECT id, name, value FROM raw.properties WHERE process = {process}
+                AND subject = {self._store.text_id(FORMULA_SUBJECT)} AND value NOT NULL"""
+            )
+        }
         return [
             {
                 "agent_id": {"handle": agent_handle(device)},
                 "id": {"handle": name + 1},
                 "name": self._store.texts[name],
+                "expression": formulas.get((device, name), ""),
             }
             for device, name in found
         ]
