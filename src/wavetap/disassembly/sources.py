@@ -24,12 +24,26 @@ def read_source(path: Path) -> bytes | None:
         return None
 
 
+def modified(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except (OSError, ValueError):
+        return None
+
+
 class Sources:
     """Looks in `directories` for the longest end of a file's path, then among the copies in
-    the folders of AMD's viewer, and then at the path itself."""
+    the folders of AMD's viewer, and then at the path itself, unless the file there has changed
+    since `recorded`, a time of modification."""
 
-    def __init__(self, directories: Sequence[Path] = (), folders: Iterable[Path] = ()) -> None:
-        self._directories = directories
+    def __init__(
+        self,
+        directories: Sequence[Path] = (),
+        folders: Iterable[Path] = (),
+        recorded: float | None = None,
+    ) -> None:
+        self._directories, self._recorded = directories, recorded
+        self.changed: list[Path] = []
         self._copies = {file: copy for folder in folders for file, copy in _copies_in(folder)}
         self._files: dict[str, list[str]] = {}
 
@@ -51,7 +65,10 @@ class Sources:
             yield from (directory.joinpath(*parts[first:]) for directory in self._directories)
         if path in self._copies:
             yield self._copies[path]
-        yield path
+        if self._recorded and (modified(path) or 0) > self._recorded:
+            self.changed.append(path)
+        else:
+            yield path
 
 
 def _copies_in(folder: Path) -> Iterator[tuple[Path, Path]]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from wavetap.analysis.hardware.stalls import ISSUED, sampled_reason, traced_reason
 from wavetap.common.symbols import demangle
 from wavetap.disassembly.places import Position, positions_in
-from wavetap.disassembly.sources import Sources
+from wavetap.disassembly.sources import Sources, modified
 from wavetap.trace.instructions import AT_PLACE, find_places
 from wavetap.trace.store import Store
 from wavetap.trace.traced_instructions import fill_traced_instructions
@@ -138,6 +138,11 @@ def hotspots(store: Store, source_directories: Sequence[Path] = ()) -> list[HotK
             kernel.instructions.append(instruction)
         for whole in (kernel, line, instruction):
             whole.cost.add(cost)
+    for path in sources.changed:
+        store.notice(
+            f"{path} has changed since the recording, so its text is left out; "
+            "give the version that was compiled with --source-dir"
+        )
     for kernel in kernels.values():
         kernel.lines.sort(key=lambda s: (-s.cost.weight, s.file or "", s.line or 0))
         kernel.instructions.sort(
@@ -149,7 +154,10 @@ def hotspots(store: Store, source_directories: Sequence[Path] = ()) -> list[HotK
 
 
 def sources_of(store: Store, directories: Sequence[Path] = ()) -> Sources:
-    return Sources(directories, dict.fromkeys(file.folder for file in store.decoded_traces))
+    files = store.rows("SELECT DISTINCT source FROM raw.processes WHERE source NOT NULL")
+    times = (modified(Path(store.texts[file])) for (file,) in files)
+    folders = dict.fromkeys(file.folder for file in store.decoded_traces)
+    return Sources(directories, folders, max(filter(None, times), default=None))
 
 
 def _users_position(comment: str | None) -> Position | None:
