@@ -64,7 +64,8 @@ target_precompile_headers(wavetap PRIVATE <algorithm> <atomic> <chrono> <functio
                           <optional> <string> <thread> <vector>)
 
 file(GLOB tools_sources CONFIGURE_DEPENDS native/tools/*.cpp)
-wavetap_library(wavetap_tools ${tools_sources} native/core/credentials.cpp)
+wavetap_library(wavetap_tools ${tools_sources} native/core/credentials.cpp
+                native/rocm/definitions_file.cpp)
 
 add_executable(front native/front/main.cpp)
 set_target_properties(front PROPERTIES OUTPUT_NAME wavetap)

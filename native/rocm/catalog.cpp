@@ -182,7 +182,7 @@ std::vector<Gpu> gpus() {
       const auto& agent = *static_cast<const abi::Agent*>(agents[index]);
       if (agent.size < sizeof agent || agent.type != abi::kAgentGpu) continue;
       static_cast<std::vector<Gpu>*>(into)->push_back(
-          {agent.id, uint32_t(agent.logical_node_type_id)});
+          {agent.id, uint32_t(agent.logical_node_type_id), or_empty(agent.name)});
     }
     return abi::kSuccess;
   };

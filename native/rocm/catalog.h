@@ -16,6 +16,7 @@ struct Symbol {
 struct Gpu {
   abi::Handle agent;
   uint32_t index;  // Among the GPUs, as in :device=N.
+  std::string architecture;
 };
 
 void store_devices();

@@ -1,18 +1,16 @@
 #include "rocm/counter_catalog.h"
 
-#include <vector>
+#include <algorithm>
+#include <cctype>
 
 #include "core/library.h"
-#include "core/settings.h"
+#include "core/text.h"
 #include "core/thread_log.h"
+#include "rocm/catalog.h"
 #include "rocm/sdk.h"
 
 namespace wavetap::rocm {
 namespace {
-
-std::string_view loaded_definitions;
-
-std::string_view asked_definitions() { return settings().variable("WAVETAP_COUNTER_DEFINITIONS"); }
 
 const abi::CounterFunctions* bind() {
   abi::CounterFunctions bound;
@@ -29,10 +27,15 @@ const abi::CounterFunctions* bind() {
   return complete ? new abi::CounterFunctions(bound) : nullptr;
 }
 
-std::string name_of(abi::Handle counter) {
+abi::CounterInfo info_of(abi::Handle counter) {
   abi::CounterInfo info{};
   counter_api()->query_counter_info(counter, abi::kCounterInfoVersion0, &info);
-  return info.name ? info.name : "";
+  return info;
+}
+
+std::string name_of(abi::Handle counter) {
+  const char* name = info_of(counter).name;
+  return name ? name : "";
 }
 
 CounterInstance describe(uint64_t record_id) {
@@ -63,26 +66,7 @@ const abi::CounterFunctions* counter_api() {
   return functions;
 }
 
-void load_counter_definitions() {
-  loaded_definitions = asked_definitions();
-  if (loaded_definitions.empty()) return;
-  const char* what = "the counters of --extra-counters";
-  // SDK 0.6 reads another schema, and throws on this one.
-  if (!counter_api() || !sdk->has_nested_ids) return sdk->report_missing(what);
-  sdk->check(what,
-             counter_api()->load_counter_definition(
-                 loaded_definitions.data(), loaded_definitions.size(), abi::kAppendDefinitions));
-}
-
-void report_late_definitions() {
-  if (asked_definitions().empty() || asked_definitions() == loaded_definitions) return;
-  notice(
-      "--extra-counters is ignored: rocprofiler-sdk takes definitions only once, and this process "
-      "keeps those that it first had.");
-}
-
-std::map<std::string, abi::Handle> counter_ids(abi::Handle agent) {
-  std::map<std::string, abi::Handle> ids;
+GpuCounters::GpuCounters(abi::Handle gpu_agent) : agent(gpu_agent) {
   auto collect = [](abi::Handle, abi::Handle* counters, size_t count, void* into) {
     for (size_t index = 0; index < count; ++index) {
       static_cast<decltype(ids)*>(into)->emplace(name_of(counters[index]), counters[index]);
@@ -90,7 +74,54 @@ std::map<std::string, abi::Handle> counter_ids(abi::Handle agent) {
     return abi::kSuccess;
   };
   if (counter_api()) counter_api()->iterate_agent_supported_counters(agent, collect, &ids);
-  return ids;
+  for (const Gpu& gpu : gpus()) {
+    if (gpu.agent == agent) events_ = hardware_events(gpu.architecture);
+  }
+}
+
+std::map<std::string, std::string> GpuCounters::terms(std::vector<std::string> names) const {
+  std::map<std::string, std::string> found;
+  while (!names.empty()) {
+    auto known = ids.find(names.back());
+    names.pop_back();
+    if (known == ids.end() || found.count(known->first)) continue;
+    const char* expression = info_of(known->second).expression;
+    std::string words = found[known->first] = expression ? expression : "";
+    auto is_between_names = [](unsigned char c) { return !isalnum(c) && c != '_'; };
+    std::replace_if(words.begin(), words.end(), is_between_names, ' ');
+    for (std::string& word : split(words, ' ')) names.push_back(std::move(word));
+  }
+  return found;
+}
+
+std::string GpuCounters::twins(const std::vector<std::string>& names) const {
+  std::map<HardwareEvents::mapped_type, std::string> readers;
+  for (const auto& [name, formula] : terms(names)) {
+    auto event = events_.find(name);
+    if (event == events_.end()) continue;
+    if (auto [other, is_new] = readers.emplace(event->second, name); !is_new) {
+      return other->second + " and " + name + " are one hardware event, and cannot share a pass";
+    }
+  }
+  return "";
+}
+
+bool GpuCounters::add_unless_twin(std::vector<std::string>& names, const std::string& name,
+                                  const std::string& what) const {
+  names.push_back(name);
+  std::string reason = twins(names);
+  if (reason.empty()) return true;
+  names.pop_back();
+  notice("not recorded: " + name + " among the " + what + ". " + reason + ".");
+  return false;
+}
+
+void GpuCounters::store_formulas(const std::vector<std::string>& names) const {
+  for (const auto& [name, formula] : terms(names)) {
+    if (Writer log; log && !formula.empty()) {
+      log->add_text({"counter_formula", uint64_t(device_of(agent))}, name, formula);
+    }
+  }
 }
 
 const CounterInstance& CounterInstances::of(uint64_t record_id) {

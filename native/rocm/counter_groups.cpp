@@ -10,19 +10,6 @@
 namespace wavetap::rocm {
 namespace {
 
-using Ids = std::map<std::string, abi::Handle>;
-
-abi::Status configure(abi::Handle agent, const Ids& ids, const CounterGroup& names,
-                      abi::Handle& config) {
-  std::vector<abi::Handle> counters;
-  for (const std::string& name : names) counters.push_back(ids.at(name));
-  abi::Handle made = 0;  // Any other value is a configuration to extend.
-  abi::Status status =
-      counter_api()->create_counter_config(agent, counters.data(), counters.size(), &made);
-  if (status == abi::kSuccess) config = made;
-  return status;
-}
-
 std::string refusal(abi::Status status, bool is_alone) {
   if (status == abi::kExceedsHardware) {
     return is_alone ? "it needs more hardware counters than one pass has"
@@ -32,28 +19,41 @@ std::string refusal(abi::Status status, bool is_alone) {
   return "rocprofiler-sdk answered: " + (cause ? cause : std::to_string(status));
 }
 
-PreparedGroup prepare(abi::Handle agent, const Ids& ids, const CounterGroup& names) {
+// Returns why one pass cannot measure them, and otherwise sets `config`.
+std::string configure(const GpuCounters& counters, const CounterGroup& names, abi::Handle& config) {
+  if (std::string twins = counters.twins(names); !twins.empty()) return twins;
+  std::vector<abi::Handle> ids;
+  for (const std::string& name : names) ids.push_back(counters.ids.at(name));
+  abi::Handle made = 0;  // Any other value is a configuration to extend.
+  abi::Status status =
+      counter_api()->create_counter_config(counters.agent, ids.data(), ids.size(), &made);
+  if (status != abi::kSuccess) return refusal(status, names.size() == 1);
+  config = made;
+  return "";
+}
+
+PreparedGroup prepare(const GpuCounters& counters, const CounterGroup& names) {
   PreparedGroup group;
   CounterGroup known;
   for (const std::string& name : names) {
-    if (ids.count(name)) {
+    if (counters.ids.count(name)) {
       known.push_back(name);
     } else {
-      group.unavailable.emplace_back(name, ids.empty()
+      group.unavailable.emplace_back(name, counters.ids.empty()
                                                ? "rocprofiler-sdk has no counters for this GPU"
                                                : "this GPU has no such counter");
     }
   }
-  if (known.empty() || configure(agent, ids, known, group.config) == abi::kSuccess) {
+  if (known.empty() || configure(counters, known, group.config).empty()) {
     group.measured = known;
     return group;
   }
   // The launcher splits counters into passes only if it sees this GPU. Keep as many as fit.
   for (const std::string& name : known) {
     group.measured.push_back(name);
-    if (abi::Status status = configure(agent, ids, group.measured, group.config)) {
+    if (std::string reason = configure(counters, group.measured, group.config); !reason.empty()) {
       group.measured.pop_back();
-      group.unavailable.emplace_back(name, refusal(status, group.measured.empty()));
+      group.unavailable.emplace_back(name, reason);
     }
   }
   return group;
@@ -74,7 +74,7 @@ void report(const std::vector<PreparedGroup>& groups, uint32_t gpu) {
 
 std::vector<PreparedGroup> prepare_groups(const Settings& asked, abi::Handle agent, uint32_t gpu,
                                           bool for_one_dispatch) {
-  const Ids ids = counter_ids(agent);
+  const GpuCounters counters(agent);
   std::vector<PreparedGroup> groups;
   std::set<std::string> seen;
   for (const CounterGroup& group : counter_groups(asked, gpu)) {
@@ -82,7 +82,8 @@ std::vector<PreparedGroup> prepare_groups(const Settings& asked, abi::Handle age
     for (const std::string& name : group) {
       if (seen.insert(name).second || !for_one_dispatch) names.push_back(name);
     }
-    groups.push_back(prepare(agent, ids, names));
+    groups.push_back(prepare(counters, names));
+    counters.store_formulas(groups.back().measured);
   }
   report(groups, gpu);
   return groups;

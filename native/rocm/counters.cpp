@@ -12,6 +12,7 @@
 #include "rocm/counter_catalog.h"
 #include "rocm/counter_groups.h"
 #include "rocm/kernel_replay.h"
+#include "rocm/sampling.h"
 #include "rocm/sdk.h"
 
 namespace wavetap::rocm::counters {
@@ -212,10 +213,13 @@ void update_context() {
 }  // namespace
 
 void prepare() {
-  const Settings& asked = wants_counters(settings()) ? settings() : launch_settings();
+  // The launch's are kept ready for a later attachment, unless they would stand in this one's way.
+  bool only_present = wants_counters(settings()) || sampling::excludes_counters();
+  const Settings& asked = only_present ? settings() : launch_settings();
   if (!wants_counters(asked)) return;
   service = new Counting;
   if (!counter_api()) return sdk->report_missing("counters");
+  if (!require_definitions("counters")) return;
   abi::Handle context = 0;
   if (!sdk->check("counters", sdk->create_context(&context)) ||
       !sdk->check("counters", counter_api()->configure_callback_dispatch_counting_service(
@@ -226,6 +230,8 @@ void prepare() {
   service->context = context;
   service->is_configured = true;
 }
+
+bool are_set_up() { return service && service->is_configured; }
 
 void note_gpu_use() {
   if (service && !service->has_gpu_code.exchange(true)) update_context();

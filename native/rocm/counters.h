@@ -5,6 +5,7 @@ namespace wavetap::rocm::counters {
 
 // While the SDK can be configured.
 void prepare();
+bool are_set_up();
 // When this process has loaded GPU code.
 void note_gpu_use();
 

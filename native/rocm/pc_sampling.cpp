@@ -1,4 +1,7 @@
 // Host-trap and stochastic PC sampling. Each GPU has a buffer, since samples do not name theirs.
+#include <unistd.h>
+
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -151,9 +154,34 @@ std::optional<abi::SamplingOffer> matching_offer(const Request& asked, const Gpu
   return std::nullopt;
 }
 
+bool has_kernel_filter() {
+  for (const char* filter : {"INCLUDE", "EXCLUDE", "ITERATIONS", "DISPATCHES", "GPUS"}) {
+    if (!Request{&settings(), "WAVETAP_KERNEL"}.text(filter).empty()) return true;
+  }
+  return false;
+}
+
 struct PcSampling final : Feature {
   abi::Handle context = 0;
   bool is_running = false;
+  const pid_t owner = getpid();
+  std::atomic<pid_t> last_told{owner};
+
+  void begin() override {
+    if (Writer log; log) log->add_text({"process", 0}, "pc_sampling", "rocprofiler-sdk");
+    bool filters_serve_another = !settings().variable("WAVETAP_THREAD_TRACE").empty();
+    if (has_kernel_filter() && !filters_serve_another) {
+      notice("the kernel filters have no effect on AMD's PC samples; every kernel is sampled.");
+    }
+  }
+
+  // The driver's session belongs to the process that opened it, and the SDK opens no second one.
+  void on_code(abi::Handle) override {
+    if (last_told.exchange(getpid()) == getpid()) return;
+    notice(
+        "PC samples are missing: ROCm cannot sample a process that was forked after it had loaded, "
+        "as it does at `import torch`. Start workers with the spawn method, or fork before that.");
+  }
 
   void set_tracing(bool on) override {
     if (std::exchange(is_running, on) == on) return;

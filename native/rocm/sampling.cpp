@@ -8,6 +8,7 @@
 #include "core/settings.h"
 #include "core/text.h"
 #include "core/thread_log.h"
+#include "rocm/counters.h"
 #include "rocm/saved_code.h"
 #include "rocm/sdk.h"
 
@@ -41,8 +42,23 @@ Entry entries[] = {
      start_streamed_counters, false},
     {"WAVETAP_THREAD_TRACE",
      "CONSECUTIVE GPUS TARGET_CU SIMD_SELECT ENGINE_MASK BUFFER_SIZE COUNTERS COUNTER_PERIOD "
-     "TARGET_ONLY SERIALIZE_ALL NO_DETAIL",
+     "TARGET_ONLY SERIALIZE_ALL NO_DETAIL RESOURCE_MODE",
      "thread traces", nullptr, start_thread_trace, true}};
+
+const Entry &pc_samples = entries[0], &streamed_counters = entries[1];
+
+bool counts_in_thread_trace() {
+  return !settings().variable("WAVETAP_THREAD_TRACE_COUNTERS").empty() && entries[2].is_asked_for();
+}
+
+// Counters of every kind switch clock gating back on after a kernel. During PC sampling that can
+// hang the GPU until the machine is rebooted. The SDK refuses only some such pairs, and only within
+// one context.
+bool clashes(const Entry& entry) {
+  if (&entry == &streamed_counters) return counters::are_set_up();
+  return &entry == &pc_samples &&
+         (counters::are_set_up() || streamed_counters.is_asked_for() || counts_in_thread_trace());
+}
 
 bool wants_code() {
   for (const Entry& entry : entries) {
@@ -80,6 +96,10 @@ std::string_view Request::text(std::string_view detail) const {
   return of->variable(std::string(name).append(detail.empty() ? "" : "_").append(detail));
 }
 
+bool excludes_counters() {
+  return pc_samples.is_asked_for() || streamed_counters.is_asked_for() || counts_in_thread_trace();
+}
+
 void start(std::vector<abi::Handle>& buffers_to_flush) {
   for (Entry& entry : entries) {
     if (!entry.is_asked_for()) continue;
@@ -87,6 +107,11 @@ void start(std::vector<abi::Handle>& buffers_to_flush) {
     // The launcher has set it, unless we came by attaching.
     if (entry.beta_switch && !getenv(entry.beta_switch)) setenv(entry.beta_switch, "ON", 0);
     entry.prepared_for = &settings();
+    if (clashes(entry)) {
+      notice(std::string(entry.what) +
+             " are missing: beside counters they can hang the GPU. Record each in its own run.");
+      continue;
+    }
     entry.feature = entry.start({entry.prepared_for, entry.variable}, entry.what);
     if (!(entry.is_wanted = entry.feature)) continue;
     for (abi::Handle buffer : entry.feature->buffers) buffers_to_flush.push_back(buffer);

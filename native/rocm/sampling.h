@@ -13,6 +13,8 @@ namespace wavetap::rocm::sampling {
 
 // Sets up those that are asked for. The SDK allows that once, as it starts.
 void start(std::vector<abi::Handle>& buffers_to_flush);
+// Whether the present recording asks for one that cannot run beside counters per dispatch.
+bool excludes_counters();
 // At the start of each recording.
 void begin();
 void set_tracing(bool on);

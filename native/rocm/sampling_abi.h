@@ -120,6 +120,9 @@ constexpr int kTargetCu = 0, kEngineMask = 1, kBufferSize = 2, kSimdSelect = 3, 
 // One number with two meanings: a mode in SDK 1.3.2, and later a count.
 constexpr int kBufferingMode = 9, kTripleBuffer = 2;
 constexpr int kBufferCount = 9;
+// From SDK 1.4.2.
+constexpr int kResourceMode = 10;
+constexpr int kResourcesByDefault = 0, kResourcesAtHsa = 1, kResourcesAtCodeObject = 4;
 constexpr int kSkipDispatch = 0, kTraceDispatch = 3;
 constexpr int kLastChunk = 1, kGpuBufferFull = 2, kCpuBufferFull = 4;
 

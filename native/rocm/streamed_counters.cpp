@@ -25,13 +25,16 @@ std::vector<abi::Handle> streamable(abi::Handle agent, const CounterGroup& names
   if (!sdk->check(what, api.spm_iterate_agent_supported_counters(agent, collect, &offered))) {
     return {};
   }
-  std::map<std::string, abi::Handle> known = counter_ids(agent);
+  const GpuCounters counters(agent);
+  CounterGroup taken;
   for (const std::string& name : names) {
-    auto found = known.find(name);
-    if (found != known.end() && std::count(offered.begin(), offered.end(), found->second)) {
-      chosen.push_back(found->second);
-    } else {
+    auto found = counters.ids.find(name);
+    bool is_offered =
+        found != counters.ids.end() && std::count(offered.begin(), offered.end(), found->second);
+    if (!is_offered) {
       notice("not recorded: " + name + " among the " + what + ", which cannot stream it.");
+    } else if (counters.add_unless_twin(taken, name, what)) {
+      chosen.push_back(found->second);
     }
   }
   return chosen;
@@ -144,6 +147,7 @@ Feature* start_streamed_counters(const Request& asked, const std::string& what) 
       !api.spm_iterate_agent_supported_counters || !api.spm_configure_callback_dispatch_service) {
     return sdk->report_missing(what), nullptr;
   }
+  if (!require_definitions(what)) return nullptr;
   auto* counters = new StreamedCounters(asked, what);
   return counters->configure() ? counters : nullptr;
 }

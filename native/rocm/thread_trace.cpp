@@ -31,6 +31,12 @@ Mode mode_named(std::string_view name) {
                                  : Mode::kDispatch;
 }
 
+uint64_t resource_mode_named(std::string_view name) {
+  return name == "hsa"           ? abi::kResourcesAtHsa
+         : name == "code-object" ? abi::kResourcesAtCodeObject
+                                 : abi::kResourcesByDefault;
+}
+
 // One GPU. Unless the mode is kDispatch, it traces while its context runs.
 struct Tracer {
   Gpu gpu;
@@ -71,6 +77,7 @@ class ThreadTrace final : public Feature {
   const Request asked_;
   const std::string what_;
   Mode mode_;
+  bool has_counters_ = false;
   std::atomic<DispatchChooser*> chooser_{nullptr};  // Each recording has its own.
   std::map<abi::Handle, Tracer*> tracers_;          // Fixed once configured.
   abi::Handle dispatch_context_ = 0;
@@ -96,20 +103,26 @@ std::vector<abi::TraceParameter> ThreadTrace::parameters(const Gpu& gpu,
   };
   if (mode_ == Mode::kDispatch) add("SERIALIZE_ALL", abi::kSerializeAll, 1);
   add("NO_DETAIL", abi::kNoDetail, 1);
+  // Earlier ones have only the mode `hsa`.
+  if (is_sdk_at_least(1, 4, 2)) {
+    list.push_back({abi::kResourceMode, resource_mode_named(asked_.text("RESOURCE_MODE")), 0});
+  }
+  if (!has_counters_) return list;
   add("COUNTER_PERIOD", abi::kCounterPeriod, asked_.number("COUNTER_PERIOD"));
   add("TARGET_ONLY", abi::kCounterExcludeMask, ~(uint64_t(1) << target % 64));
-  if (asked_.text("COUNTERS").empty()) return list;
-  const auto& known = counter_ids(gpu.agent);
+  const GpuCounters counters(gpu.agent);
+  CounterGroup taken;
   std::string traced;
   for (const std::string& word : split(asked_.text("COUNTERS"), ' ')) {
     std::string_view mask = word;
     std::string name(take_part(mask, ':'));
-    if (auto found = known.find(name); found != known.end()) {
+    auto found = counters.ids.find(name);
+    if (found == counters.ids.end()) {
+      notice("not recorded: " + name + " in the " + what + ", which has no such counter.");
+    } else if (counters.add_unless_twin(taken, name, what)) {
       uint64_t simds = mask.empty() ? 0xF : strtoul(mask.data(), nullptr, 16);
       list.push_back({abi::kTracedCounter, found->second, simds & 0xF});
       traced += (traced.empty() ? "" : " ") + word;
-    } else {
-      notice("not recorded: " + name + " in the " + what + ", which has no such counter.");
     }
   }
   if (Writer log; log)
@@ -154,10 +167,10 @@ bool ThreadTrace::configure() {
   if (mode_ == Mode::kContinuous && ways_to_stream().empty()) {
     return sdk->report_missing("continuous thread traces (--att-no-intercept)"), false;
   }
-  if (asked_.text("RESOURCE_MODE") == "hsa" && is_sdk_at_least(1, 4, 2)) {
-    notice(
-        "--att-resource-mode hsa is not passed on: buffers are set up at the first code object.");
-  }
+  has_counters_ =
+      !asked_.text("COUNTERS").empty() && require_definitions("the counters of " + what_);
+  DefinitionsAtLeastEmpty definitions;
+  if (!definitions) return require_definitions(what_);
   bool hears_dispatches = mode_ == Mode::kDispatch || mode_ == Mode::kConsecutive;
   if (hears_dispatches && !sdk->check(what_, sdk->create_context(&dispatch_context_))) return false;
 

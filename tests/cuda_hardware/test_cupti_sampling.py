@@ -10,7 +10,7 @@ from support.commands import refusal, wavetap
 from support.cuda_stand_in import CUBIN, pc_sampling
 
 from wavetap.errors import WavetapError
-from wavetap.plan.hardware import Counters, Hardware, PcSampling, StreamedCounters
+from wavetap.plan.hardware import Hardware, PcSampling, StreamedCounters
 from wavetap.record.nvidia_checks import check_on_nvidia
 
 READ = "dram__bytes_read.sum"
@@ -137,13 +137,6 @@ def test_refusals_before_launch(options, words, stand_in, tmp_path):
         ({"pc_sampling": PcSampling("stochastic", "cycles", 16)}, "from 32 to 2147483648 cycles"),
         ({"pc_sampling": PcSampling("host_trap", "time", 10**7)}, "at most 1000000 microseconds"),
         ({"streamed_counters": StreamedCounters((READ,), 100, None)}, "at least 10000 cycles"),
-        (
-            {
-                "pc_sampling": PcSampling("stochastic", "cycles", 64),
-                "counters": Counters(((READ,),), False, 1, 0),
-            },
-            "and count --pmc in one run",
-        ),
     ],
 )
 def test_refusals_that_hold_for_every_gpu(asked, words):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from wavetap.devices.amd_events import built_in_events, twins
-from wavetap.devices.counters import Counter
+from wavetap.devices.amd_events import meanings, twins
 
 DEFINITIONS = """rocprofiler-sdk:
   counters:
@@ -15,14 +14,11 @@ DEFINITIONS = """rocprofiler-sdk:
   - {name: C, definitions: [{architectures: [gfx1, gfx2], block: SQ, event: 30}]}
   - {name: D, definitions: [{architectures: [gfx1, gfx2], expression: "reduce(B,sum)"}]}
 """
-COUNTERS = {name: Counter(name, "", "block", None) for name in "ABC"}
-COUNTERS["D"] = Counter("D", "", None, "reduce(B,sum)")
 
 
-def installed(prefix, text):
-    (folder := prefix / "share/rocprofiler-sdk").mkdir(parents=True)
-    (folder / "config.yaml").write_text(text)
-    return prefix / "lib/librocprofiler-sdk.so"
+def read(folder, text):
+    (file := folder / "config.yaml").write_text(text)
+    return meanings(file)
 
 
 @pytest.mark.parametrize(
@@ -30,10 +26,9 @@ def installed(prefix, text):
     [("gfx1", "AB", "AB"), ("gfx1", "DCA", "AB"), ("gfx1", "BCD", ""), ("gfx2", "ABCD", "")],
 )
 def test_twins_are_found_also_inside_formulas(tmp_path, architecture, names, found):
-    events = built_in_events(installed(tmp_path, DEFINITIONS), architecture)
-    assert twins(names, COUNTERS, events) == list(found)
+    assert twins(names, read(tmp_path, DEFINITIONS)[architecture]) == list(found)
 
 
 @pytest.mark.parametrize("text", ["", "[", "A: {architectures: {gfx1: {block: TCC}}}"])
 def test_another_schema_gives_no_events(tmp_path, text):
-    assert built_in_events(installed(tmp_path, text), "gfx1") == {}
+    assert read(tmp_path, text) == {}

@@ -17,6 +17,8 @@ def amd(machine):
     machine.add_amd_gpu()
     machine.add_library(f"opt/rocm-7.2.0/{SDK}")
     (machine.root / "opt/rocm").symlink_to("rocm-7.2.0")
+    for name in ("counter_defs.yaml", "config.yaml"):
+        write(machine.root / "opt/rocm/share/rocprofiler-sdk" / name)
     return machine
 
 
@@ -146,17 +148,22 @@ def test_installs_are_found_in_order(amd):
     write(amd.root / "site/torch/lib/libamdhip64.so")
     write(amd.root / "cuda-site/torch/lib/libtorch_cuda.so")
     env = {
+        "ROCPROFILER_REGISTER_LIBRARY": amd.add_library(f"registered/{SDK}"),
+        "LD_LIBRARY_PATH": f"/absent:{amd.add_library('loader/any/librocprofiler-sdk.so').parent}",
+        "ROCPROFILER_METRICS_PATH": amd.root / "opt/rocm/share/rocprofiler-sdk",
         "ROCM_PATH": amd.root / "variable",
         "PYTHONPATH": f"{amd.root}/site:{amd.root}/cuda-site",
     }
     expect(
         findings(amd, "--rocm-root", amd.root / "named", env=env)[4:-1],
         r"ok .*/named \(--rocm-root\)",
+        r"ok .*/registered \(ROCPROFILER_REGISTER_LIBRARY\)",
+        r"ok .*/loader \(LD_LIBRARY_PATH\)",
         r"ok .*/variable \(ROCM_PATH\)",
         r"ok .* /opt/rocm \(system\)",
         r"ok .*/site/_rocm_sdk_core \(Python wheel\)",
         r"warning .*/site/torch \(Python wheel\) has no",
-        "warning rocm_installs: 5 installs",
+        "warning rocm_installs: 7 installs",
     )
 
 

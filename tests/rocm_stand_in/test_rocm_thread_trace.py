@@ -73,6 +73,12 @@ def test_side_files_leave_room_for_the_program(rocm, tmp_path):
     assert "could not be written" in found
 
 
+@pytest.mark.parametrize(("mode", "value"), [("default", 0), ("hsa", 1), ("code-object", 4)])
+def test_the_resource_mode_reaches_an_sdk_that_has_it(rocm, mode, value):
+    recording = Script("1.4.2", "indexed").record(rocm, "--att", f"--att-resource-mode={mode}")
+    assert recording.stdout.count(f" 10={value}\n") == 2
+
+
 def test_consecutive_kernels_share_a_trace(rocm):
     script = Script().load(1, content=b"code").run("scale 0", "add 0", "add 1", "scale 0")
     script.run("scale 0", "scale 0").enqueue("add 0", "scale 0", "add 0").complete().run("scale 0")

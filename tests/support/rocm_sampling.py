@@ -75,6 +75,9 @@ class Script:
             ["chunk", *map(str, [AGENTS[gpu], index, flags, read_offset]), f"'{text}"]
         )
 
+    def record_command(self, rocm, command, *options, **run_options):
+        return rocm.record(self._lines, [*command, *self.steps], *options, **run_options)
+
     def record(self, rocm, *options, **run_options):
         return rocm.replay(self._lines, self.steps, *options, **run_options)
 

@@ -65,6 +65,10 @@ CONSTANTS = {
         kBufferingMode="PARAMETER_BUFFERING_MODE",
         kTripleBuffer="PARAMETER_BUFFERING_MODE_TRIPLE_BUFFER",
         kBufferCount="PARAMETER_NUM_BUFFERS",
+        kResourceMode="PARAMETER_RESOURCE_MODE",
+        kResourcesByDefault="PARAMETER_RESOURCE_MODE_DEFAULT",
+        kResourcesAtHsa="PARAMETER_RESOURCE_MODE_HSA",
+        kResourcesAtCodeObject="PARAMETER_RESOURCE_MODE_CODE_OBJECT",
         kSkipDispatch="CONTROL_NONE",
         kTraceDispatch="CONTROL_START_AND_STOP",
         kLastChunk="SHADER_DATA_FLAGS_END",
@@ -106,6 +110,8 @@ def may_be_absent(version):
     """Those that this SDK need not have."""
     numbers = _numbers(version)
     absent = {"ShaderData", "kBufferCount"} if numbers < (1, 4) else set()
+    if numbers < (1, 4, 2):
+        absent |= {name for name in CONSTANTS if name.startswith("kResource")}
     if not (1, 3) <= numbers <= (1, 3, 2):
         absent |= {"kBufferingMode", "kTripleBuffer"}
     if numbers < (1, 3):

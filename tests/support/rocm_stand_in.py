@@ -19,14 +19,24 @@ def stream(name):
     return [line.split() for line in text.splitlines()]
 
 
+def write_definitions(folder, text):
+    """Under the names of old SDKs and of new ones."""
+    folder.mkdir(parents=True)
+    for name in ("counter_defs.yaml", "config.yaml"):
+        (folder / name).write_text(text)
+    return folder
+
+
 class StandInRocm:
     def __init__(self, root):
         self.root = root
         self.lib = root / "lib"
         self.sdk = self.lib / SDK
+        self.definitions = root / "share/rocprofiler-sdk"
 
     def build(self):
         self.lib.mkdir()
+        write_definitions(self.definitions, "rocprofiler-sdk: {counters: []}")
         shared = ["-shared", "-fPIC", "-ldl", f"-L{self.lib}", "-Wl,-rpath,$ORIGIN"]
         for source, name, *flags in [
             ("sdk.cpp", SDK, "-std=c++17", "-O0"),
@@ -37,6 +47,7 @@ class StandInRocm:
         return self
 
     def copy(self, root):
+        """Only the libraries, as in PyTorch's wheels."""
         shutil.copytree(self.lib, root / "lib")
         return StandInRocm(root)
 
@@ -52,6 +63,6 @@ class StandInRocm:
         directory = Path(tempfile.mkdtemp(dir=self.root))
         (file := directory / "stream").write_text("".join(" ".join(w) + "\n" for w in lines))
         # The machine's own ROCm, if it has one, must stay out.
-        variables = {"LD_LIBRARY_PATH": "", "ROCPROFILER_REGISTER_LIBRARY": ""}
+        variables = {"LD_LIBRARY_PATH": "", "ROCPROFILER_REGISTER_LIBRARY": "", "ROCM_PATH": ""}
         variables |= {"STAND_IN_STREAM": file, **(env or {})}
         return record(directory, *command, options=options, env=variables, **run_options)

@@ -75,6 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from wavetap.analysis.hardware.hotspots import hotspots
     from wavetap.cli.hotspots_text import hotspot_lines
+    from wavetap.record.empty import is_told_missing
 
     directories = source_directories(arguments)
     with open_inputs(arguments) as store:
@@ -97,12 +98,13 @@ def run(arguments: argparse.Namespace) -> int:
             rows = (row for kernel in kernels for row in _rows(kernel, by, arguments.top or None))
             columns = ["kernel", *_PLACE_COLUMNS[by], *_COST_COLUMNS, *_STALL_COLUMNS]
             print_rows(arguments.format, columns, rows)
-    if not found:
+        is_explained = is_told_missing("PC samples", store)
+    if not found and not is_explained:
         tell(
             "the trace holds no PC samples or traced instructions; "
             "record with --pc-sampling-method, or --att on AMD"
         )
-    elif not kernels:
+    elif found and not kernels:
         tell("no kernel's name matches --kernel")
     tell_notices(_advice(kernels))
     return 0
@@ -113,7 +115,7 @@ def _advice(kernels: Sequence["HotKernel"]) -> Iterator[str]:
     if known and not any(line.file for kernel in known for line in kernel.lines):
         yield "no source lines: compile with -gline-tables-only (hipcc) or -lineinfo (nvcc)"
     elif known and not any(line.source for kernel in known for line in kernel.lines):
-        yield "the source files are not where they were compiled; give --source-dir"
+        yield "the source files are not at hand as they were compiled; give --source-dir"
     if any(kernel.name is None and kernel.unit == "samples" for kernel in known):
         yield "rocprofv3's samples get their kernels' names from its --kernel-trace files"
 

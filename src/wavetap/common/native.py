@@ -16,6 +16,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_demangle": (_POINTER, [ctypes.c_char_p]),
     "wavetap_bare_name": (_POINTER, [ctypes.c_char_p]),
     "wavetap_masked_command": (_POINTER, [ctypes.c_char_p, ctypes.c_size_t]),
+    "wavetap_find_definitions": (_POINTER, [ctypes.c_char_p] * 2),
+    "wavetap_lack_of_definitions": (_POINTER, [ctypes.c_char_p] * 2),
     "wavetap_free": (None, [_POINTER]),
     "wavetap_sweep_new": (_POINTER, []),
     "wavetap_sweep_free": (None, [_POINTER]),

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from wavetap.common.isolation import ProbeError, isolated
-from wavetap.common.rocm_installs import find_installs
-from wavetap.devices.amd_events import Events, built_in_events, twins
+from wavetap.common.rocm_installs import METRICS_PATH, definitions_file, find_installs
+from wavetap.devices.amd_events import Meaning, meanings, twins
 from wavetap.devices.amd_formulas import definitions_text, needed_definitions, operands
 from wavetap.devices.amd_passes import Fits, PassPlanner
 from wavetap.devices.amd_sdk import Agent, Sdk, text
@@ -44,6 +44,7 @@ class AmdCatalog:
     facts: dict[str, object]  # The agent's, under the SDK's names.
     sdk: Path
     sdk_version: tuple[int, ...]
+    definitions_file: Path
     built_in: dict[str, Counter]
     definitions: tuple[CounterDefinition, ...]
 
@@ -57,12 +58,11 @@ class AmdCatalog:
         return self.built_in | {c.name: c for c in added if c.name not in self.built_in}
 
     @cached_property
-    def _events(self) -> Events:
-        added = {d.name: (d.block, str(d.event)) for d in self._own if d.block}
-        return added | built_in_events(self.sdk, self.gpu.architecture)
+    def _meanings(self) -> dict[str, Meaning]:
+        return meanings(self.definitions_file, self.definitions)[self.gpu.architecture]
 
-    def _twins(self, names: Sequence[str]) -> list[str]:
-        return twins(names, self._by_name, self._events)
+    def twins(self, names: Sequence[str]) -> list[str]:
+        return twins(names, self._meanings)
 
     def counters(self) -> list[Counter]:
         return list(self._by_name.values())
@@ -83,7 +83,7 @@ class AmdCatalog:
         for definition in needed:
             self._check(definition)
         for name in names:
-            if both := self._twins([name]):
+            if both := self.twins([name]):
                 raise WavetapError(
                     f"{name} needs {' and '.join(both)}, which are one hardware event, and "
                     "rocprofiler-sdk would abort the program; define it with one of them"
@@ -96,7 +96,7 @@ class AmdCatalog:
                     sdk.describe(ids[definition.name])
             return use(
                 lambda tried: (
-                    not self._twins(tried) and sdk.fits(agent, [ids[name] for name in tried])
+                    not self.twins(tried) and sdk.fits(agent, [ids[name] for name in tried])
                 )
             )
 
@@ -133,6 +133,7 @@ class AmdCatalog:
 
     def _ask(self, question: Callable[[Sdk, Agent], Answer], definitions: str = "") -> Answer:
         def probe() -> Answer:
+            os.environ[METRICS_PATH] = str(self.definitions_file.parent)
             sdk = Sdk(self.sdk, definitions)
             agents = {agent.logical_node_type_id: agent for agent in sdk.gpus()}
             return question(sdk, agents[self.gpu.index])
@@ -155,9 +156,11 @@ def amd_catalogs(
         lists: dict[bytes, dict[str, Counter]] = {}
         catalogs = []
         for agent in sdk.gpus():
+            file = definitions_file(path, version)
+            os.environ[METRICS_PATH] = str(file.parent)
             if agent.name not in lists:
                 lists[agent.name] = {n: sdk.describe(i) for n, i in sdk.counter_ids(agent).items()}
-            known = (path, version, lists[agent.name], tuple(definitions))
+            known = (path, version, file, lists[agent.name], tuple(definitions))
             catalogs.append(AmdCatalog(_gpu(agent), replays, _facts(agent), *known))
         return sorted(catalogs, key=lambda catalog: catalog.gpu.index)
 
@@ -168,7 +171,7 @@ def _find_sdk(rocm_root: Path | None) -> Path | None:
     """One that the user named is asked even if the driver shows no GPU."""
     has_gpus = bool(live_topology().gpus)
     for install in find_installs(rocm_root)[: 1 if rocm_root else None]:
-        if install.sdk and (has_gpus or install.origin in ("--rocm-root", "ROCM_PATH")):
+        if install.sdk and (has_gpus or install.is_named):
             return install.sdk
     if rocm_root:
         raise WavetapError(f"{rocm_root}: no lib/librocprofiler-sdk.so there, for --rocm-root")

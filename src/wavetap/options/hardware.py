@@ -22,9 +22,11 @@ _CLASHES = [
     (("pmc", "pmc_preset"), ("pmc_groups",)),
     ((*_TRACED_COUNTERS, "att_activity"), _COUNTERS),
     (("att_activity",), _TRACED_COUNTERS),
-    (("spm",), (*_COUNTERS, *_PC_SAMPLING)),
+    (("spm",), _COUNTERS),
     (("selected_regions", "selected_regions_ref_count"), ("att_consecutive_kernels",)),
 ]
+# Each switches clock gating back on after a kernel, which AMD's PC sampling needs off.
+_ANY_COUNTERS = (*_COUNTERS, "spm", "att_perfcounters", "att_activity")
 _ALL_SIMDS = 0xF
 
 
@@ -32,10 +34,16 @@ def chosen_hardware(settings: Settings, older: KernelFilter | None, notify: Noti
     for left, right in _CLASHES:
         if (one := settings.named(*left)) and (other := settings.named(*right)):
             raise WavetapError(f"{one[0]} cannot be used with {other[0]}")
+    samples = settings.named(*_PC_SAMPLING)
+    if samples and (counting := settings.named(*_ANY_COUNTERS)):
+        raise WavetapError(
+            f"{counting[0]} cannot be used with {samples[0]}: together they can hang an AMD GPU "
+            "until it is rebooted, and NVIDIA's cannot do both. Record each in its own run"
+        )
     counters, thread_trace = _counters(settings), _thread_trace(settings, notify)
-    if not (counters or thread_trace or settings["spm"]) and (unused := settings.named(*_FILTERS)):
-        where = "on AMD's PC samples" if settings.named(*_PC_SAMPLING) else "without --pmc or --att"
-        notify(f"{', '.join(unused)}: no effect {where}; every kernel is traced")
+    measures = counters or thread_trace or samples or settings["spm"]
+    if not measures and (unused := settings.named(*_FILTERS)):
+        notify(f"{', '.join(unused)}: no effect without --pmc or --att; every kernel is traced")
     if thread_trace:
         _tell_of_unused(settings, thread_trace, bool(counters or settings["spm"]), notify)
     definitions = settings["extra_counters"] or ()

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from wavetap.common.isolation import ProbeError
 from wavetap.devices.amd_counters import Streaming, amd_catalogs
-from wavetap.devices.counters import Libraries
+from wavetap.devices.amd_events import refuse_twins_on_unseen_gpus, twins_refusal
+from wavetap.devices.counters import QUALIFIER, Libraries, names_for
 from wavetap.devices.kfd_topology import AmdGpu
 from wavetap.devices.pc_sampling import IN_USE, OFFERED, UNKNOWN, Offer, live_offers
 from wavetap.errors import WavetapError
@@ -26,18 +27,19 @@ def check_on_amd(plan: Plan, gpus: Sequence[AmdGpu], notify: Notify) -> None:
     """Without `gpus`, checks what does not depend on them."""
     hardware = plan.hardware
     if hardware.pc_sampling and gpus:
-        if hardware.counters:
-            raise WavetapError("AMD GPUs cannot sample program counters and count --pmc in one run")
         _check_pc_sampling(hardware.pc_sampling, gpus, notify)
-    names = [*(hardware.streamed_counters.names if hardware.streamed_counters else ())]
     if hardware.thread_trace:
         _check_thread_trace(plan, hardware.thread_trace)
         _check_traced_gpus(hardware.thread_trace, gpus)
-        if hardware.counter_definitions:
-            names += [name for name, _ in hardware.thread_trace.perfcounters]
+    streamed, traced = hardware.streamed_counters, hardware.thread_trace
+    groups = {
+        "--spm": streamed.names if streamed else (),
+        "--att-perfcounters": [name for name, _ in traced.perfcounters] if traced else (),
+    }
     try:
-        if names:
-            _check_counters(plan, [name.partition(":")[0] for name in names])
+        for option, words in groups.items():
+            if words:
+                _check_counters(plan, option, words)
     except ProbeError as error:
         notify(f"the counters are not checked: {error}")
 
@@ -80,14 +82,21 @@ def _described(offer: Offer) -> str:
     return f"{words} ({offer.detail})" if offer.detail else words
 
 
-def _check_counters(plan: Plan, names: list[str]) -> None:
+def _check_counters(plan: Plan, option: str, words: Sequence[str]) -> None:
     definitions = plan.hardware.counter_definitions
-    catalogs = amd_catalogs(Libraries(plan.rocm_root, plan.rocm_sdk), definitions)
+    libraries = Libraries(plan.rocm_root, plan.rocm_sdk)
+    if not (catalogs := amd_catalogs(libraries, definitions)):
+        refuse_twins_on_unseen_gpus(option, [words], libraries, definitions)
+        return
+    for catalog in catalogs:
+        if both := catalog.twins(names_for(catalog, words)):
+            raise twins_refusal(option, both)
     distinct = {catalog.gpu.architecture: catalog for catalog in catalogs}.values()
+    names = [word.partition(QUALIFIER)[0] for word in words]
     for catalog in distinct if definitions else ():
         # For its refusal of a bad definition, which would abort the program.
         catalog.fits([name for name in names if not catalog.unknown([name])])
-    if catalogs and (streamed := plan.hardware.streamed_counters):
+    if option == "--spm" and (streamed := plan.hardware.streamed_counters):
         offers = [catalog.streaming() for catalog in distinct]
         _check_streaming(streamed, offers, {definition.name for definition in definitions})
 

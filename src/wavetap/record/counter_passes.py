@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import product, zip_longest
 
 from wavetap.common.isolation import ProbeError
+from wavetap.devices.amd_events import refuse_twins_on_unseen_gpus
 from wavetap.devices.counter_catalogs import counter_catalogs
 from wavetap.devices.counters import (
     QUALIFIER,
@@ -38,6 +39,8 @@ def plan_passes(plans: list[Plan], notify: Notify) -> list[Plan]:
     except ProbeError as error:
         if any(plan.hardware.counters.presets for plan in plans if plan.hardware.counters):
             raise WavetapError(f"--pmc-preset needs the GPU's list of counters: {error}") from error
+        groups = [group for p in counting if (c := p.hardware.counters) for group in c.groups]
+        refuse_twins_on_unseen_gpus("--pmc", groups, libraries, tuple(definitions))
         # The program may find a GPU that we cannot, as through srun.
         notify(f"the counters are neither checked nor split into passes: {error}")
         if definitions:

@@ -57,12 +57,22 @@ def _changes_user(program: Path) -> bool:
     return False
 
 
+def is_told_missing(what: str, store: Store) -> bool:
+    """Whether the collector has said why."""
+    starts = (f"{what} are missing", f"not recorded: {what}")
+    return any(start in notice for notice in store.notices for start in starts)
+
+
 def unanswered_requests(hardware: Hardware, store: Store) -> Iterator[str]:
     """Notices for the samples and traces that were asked for, if there are none."""
+
+    def lack(what: str, guess: str) -> str:
+        return f"there are no {what}" + f"; {guess}" * (not is_told_missing(what, store))
+
     if hardware.pc_sampling and not store.value("SELECT count(*) FROM raw.pc_samples"):
-        yield "there are no PC samples; kernels that are shorter than the interval may get none"
+        yield lack("PC samples", "kernels that are shorter than the interval may get none")
     if hardware.streamed_counters and not store.value("SELECT count(*) FROM raw.samples"):
-        yield "there are no streamed counters; kernels that are shorter than the interval get none"
+        yield lack("streamed counters", "kernels that are shorter than the interval get none")
     if hardware.thread_trace and not store.thread_traces:
         yield "there is no thread trace; see whether a kernel ran that the options choose"
 

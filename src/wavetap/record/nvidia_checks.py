@@ -25,10 +25,6 @@ def check_on_nvidia(plan: Plan, notify: Notify) -> None:
             "--pc-sampling-method stochastic --pc-sampling-unit cycles --pc-sampling-interval 4096"
         )
     if hardware.pc_sampling:
-        if hardware.counters:
-            raise WavetapError(
-                "NVIDIA GPUs cannot sample program counters and count --pmc in one run"
-            )
         _check_pc_sampling(hardware.pc_sampling, notify)
     if hardware.streamed_counters:
         try:

@@ -66,6 +66,19 @@ struct Counting {
   std::vector<uint64_t> stopped_for_replay;
 };
 
+// As AMD's does when it is first asked about counters or thread traces.
+void load_definitions() {
+  static const bool is_loaded = [] {
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(load_definitions), &self);
+    std::string path = self.dli_fname;
+    const char* named = getenv("ROCPROFILER_METRICS_PATH");
+    path = named ? named : path.substr(0, path.rfind('/')) + "/../share/rocprofiler-sdk";
+    return access((path + "/config.yaml").c_str(), R_OK) == 0;
+  }();
+  require(is_loaded, "the file of metrics is not found");
+}
+
 Counting& counting() {
   static auto* counting = new Counting;
   return *counting;
@@ -189,6 +202,7 @@ Status rocprofiler_load_counter_definition(const char* text, size_t size, int fl
 
 Status rocprofiler_iterate_agent_supported_counters(
     uint64_t agent, Status (*visit)(uint64_t, uint64_t*, size_t, void*), void* data) {
+  load_definitions();
   counting().has_listed = true;
   std::vector<uint64_t> ids;
   while (ids.size() < counting().counters.size()) ids.push_back(ids.size());
@@ -251,6 +265,7 @@ Status rocprofiler_configure_callback_dispatch_counting_service(uint64_t context
                                                                 decltype(Counting::take) take,
                                                                 void*) {
   if (state().initialized > -1) return kLocked;
+  load_definitions();
   counting().has_listed = true;
   counting().context = context, counting().choose = choose, counting().take = take;
   return kSuccess;

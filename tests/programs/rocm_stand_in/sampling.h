@@ -172,12 +172,13 @@ void play_sampling(const Words& words) {
 
 Status add_tracer(uint64_t agent, const Record<24>* parameters, size_t count, TraceService tracer) {
   if (state().initialized > -1) return kLocked;
+  load_definitions();
   std::string told;
   for (const Record<24>* at = parameters; at != parameters + count; ++at) {
     uint32_t type = at->words[0];
     uint64_t value = tracer.parameters[type] = at->words[1];
     bool streams_well = chunk_form() == "flagged" ? value == 2 : value >= 3;
-    if (type > 9 || (type == 6 && !tracer.choose) ||
+    if (type > (chunk_form() == "indexed" ? 10 : 9) || (type == 6 && !tracer.choose) ||
         (type == 9 && (tracer.choose || chunk_form() == "plain" || !streams_well))) {
       return kInvalidArgument;
     }
@@ -249,6 +250,7 @@ Status rocprofiler_spm_query_agent_configurations(
 
 Status rocprofiler_spm_iterate_agent_supported_counters(
     uint64_t agent, Status (*visit)(uint64_t, uint64_t*, size_t, void*), void* data) {
+  load_definitions();
   std::vector<uint64_t> ids;
   for (uint64_t id = 0; id < counting().counters.size(); ++id) {
     if (counting().counters[id].block == "SQ") ids.push_back(id);

@@ -262,6 +262,11 @@ int rocprofiler_set_api_table(const char*, uint64_t, uint64_t, void** tables, ui
     atexit([] { state().tool->finalize(state().tool->data); });
   }
   state().deliverer = Worker::start();
+  if (getenv("STAND_IN_HAS_WORKERS")) {  // Children that use the GPU, and so need the threads anew.
+    pthread_atfork(nullptr, nullptr, [] {
+      state().owner = getpid(), state().deliverer = Worker::start(), state().threads.clear();
+    });
+  }
   state().initialized = 1;
   return 0;
 }

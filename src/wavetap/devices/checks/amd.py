@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wavetap.common.isolation import ProbeError, isolated
-from wavetap.common.rocm_installs import NEWEST_SDK_MAJOR, OLDEST_SDK, RocmInstall, sdk_version
+from wavetap.common.rocm_installs import (
+    NEWEST_SDK_MAJOR,
+    OLDEST_SDK,
+    RocmInstall,
+    definitions_file,
+    sdk_version,
+)
 from wavetap.devices import kfd
 from wavetap.devices.checks.finding import FAIL, OK, WARNING, Finding
 from wavetap.devices.checks.permissions import access_check
@@ -59,12 +65,24 @@ def _rocm_checks(installs: list[RocmInstall], is_needed: bool) -> Iterator[Findi
         if finding.status == FAIL and not (is_needed and install is installs[0]):
             finding = finding._replace(status=WARNING)
         yield finding
+        if finding.status == OK and install.sdk:
+            yield from _counter_checks(install.sdk)
     if len(installs) > 1:
         yield Finding(
             "rocm_installs",
             WARNING,
             f"{len(installs)} installs: {', '.join(str(install.root) for install in installs)}",
             "A process must load only one. Keep the others out of LD_LIBRARY_PATH and ROCM_PATH.",
+        )
+
+
+def _counter_checks(sdk: Path) -> Iterator[Finding]:
+    try:
+        definitions_file(sdk, sdk_version(sdk))
+    except ProbeError as error:
+        cause, _, remedy = str(error).rpartition(". ")
+        yield Finding(
+            "amd_counters", WARNING, f"no counters can be recorded: {cause}", f"{remedy}."
         )
 
 
