@@ -13,6 +13,7 @@ from wavetap.analysis.hardware.rates import kernel_rates
 from wavetap.analysis.hardware.stalls import explain
 from wavetap.disassembly.sources import Sources
 from wavetap.report.names import brief_kernel_name, clipped
+from wavetap.schema.metrics import PRECISIONS
 from wavetap.trace.store import Store
 
 _MOST_RATES, _MOST_MODELS = 100, 4
@@ -27,7 +28,10 @@ def rooflines(store: Store) -> list[Row]:
     """One for each model of GPU."""
     if not has_counters(store):
         return []
-    peaks = {found.gpu: found for found in device_peaks(store).values()}
+    peaks = {
+        found.gpu: [(PRECISIONS[kind], peak) for kind, peak in found.flops_per_second]
+        for found in device_peaks(store).values()
+    }
     kernels = defaultdict(list)
     for rates in itertools.islice(kernel_rates(store), _MOST_RATES):
         names = {"name": clipped(rates.kernel), "label": brief_kernel_name(rates.kernel)}
@@ -36,7 +40,7 @@ def rooflines(store: Store) -> list[Row]:
         {
             "gpu": clipped(gpu, 80) or "GPU",
             "bandwidth": rows[0]["peak_bytes_per_second"],
-            "peaks": peaks[gpu].flops_per_second if gpu in peaks else [],
+            "peaks": peaks.get(gpu, []),
             "kernels": rows,
         }
         for gpu, rows in itertools.islice(kernels.items(), _MOST_MODELS)

@@ -58,6 +58,6 @@ def _doubt(architecture: str, formula: str, sdk: str) -> str | None:
         else f"the trace does not hold its formula, which in older ROCms {repair.error}"
     )
     return (
-        f"FETCH_SIZE gives no read bytes on {architecture}: {cause}. "
-        "--pmc-preset memory records counters that do"
+        f"FETCH_SIZE is not used for rates on {architecture}: {cause}. "
+        "--pmc-preset memory records the right read bytes"
     )

@@ -4,14 +4,12 @@ const PREFIXES = [[1e15, "P"], [1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], 
 const rate = (unit) => (value) => withUnit(value, PREFIXES.map(([size, prefix]) => [size, prefix + unit]));
 const flopRate = rate("FLOP/s");
 const byteRate = rate("B/s");
-const PRECISIONS = { matrix64: "FP64 matrix", matrix32: "32-bit matrix", matrix_xf32: "XF32 matrix",
-  matrix16: "16-bit matrix", matrix8: "8-bit matrix", matrix4: "4-bit matrix" };
 
 function rooflineChart({ bandwidth, peaks, kernels }) {
   const points = kernels.filter((row) => row.flops_per_byte > 0 && row.flops_per_second > 0);
   if (!points.length) return note("A roofline needs operations and bytes together: record with --pmc-preset roofline.");
   const roofs = new Map();
-  for (const [kind, peak] of peaks) roofs.set(peak, [...(roofs.get(peak) ?? []), PRECISIONS[kind] ?? kind.toUpperCase()]);
+  for (const [kind, peak] of peaks) roofs.set(peak, [...(roofs.get(peak) ?? []), kind]);
   const ridges = bandwidth ? [...roofs.keys()].map((peak) => peak / bandwidth) : [];
   const logRange = (values, margin) => [Math.log10(smallest(values)) - margin, Math.log10(largest(values)) + margin];
   const xRange = logRange([...points.map((row) => row.flops_per_byte), ...ridges, 1], 0.8);
