@@ -188,6 +188,24 @@ __attribute__((noinline)) Chunk add_to_ring(CaptureFile& self, uint64_t segment,
   return chunk;
 }
 
+// After the chunk's magic is set, so that a reader who finds less knows that chunks were wiped.
+void count_chunk(format::FileHeader* header, uint64_t segment, const Chunk& chunk) {
+  static_assert(sizeof *header <= format::kRingTableOffset);
+  if (segment == kOutsideRing) {
+    raise_to(&header->file_bytes, chunk.first_id + chunk.bytes);
+    __atomic_fetch_add(&header->chunked_bytes, chunk.bytes, __ATOMIC_RELEASE);
+    return;
+  }
+  uint64_t* slot = reinterpret_cast<uint64_t*>(header) + format::kRingTableOffset / sizeof *slot +
+                   segment % format::kRingSlots;
+  uint64_t empty = (segment + 1) << 32, seen = __atomic_load_n(slot, __ATOMIC_RELAXED);
+  while (seen >> 32 <= segment + 1 &&
+         !__atomic_compare_exchange_n(slot, &seen,
+                                      std::max(seen, empty) + chunk.bytes / format::kBlockBytes,
+                                      true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+  }
+}
+
 __attribute__((destructor)) void note_exit() {
   if (auto* found = header()) raise_to(&found->exit_ns, system_time_ns());
 }
@@ -252,9 +270,7 @@ Chunk add_chunk(Place place, uint16_t kind, uint16_t record_bytes, size_t wanted
   chunk.header->tid = thread_id();
   prctl(PR_GET_NAME, chunk.header->thread_name);
   __atomic_store_n(&chunk.header->magic, format::kChunkMagic, __ATOMIC_RELEASE);
-  if (!is_in_ring) {
-    raise_to(&self.header.load()->file_bytes, chunk.first_id + chunk.bytes);
-  }
+  count_chunk(self.header, place.segment, chunk);
   return chunk;
 }
 

@@ -1,5 +1,6 @@
 #include "rocm/trace_chunks.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "core/registry.h"
@@ -37,7 +38,8 @@ void append(const ChunkSink& sink, format::TraceChunk header, std::string_view b
   header.bytes = bytes.size();
   header.agent = sink.agent;
   header.device = device_of(sink.agent);
-  header.flags |= sink.mode;
+  header.flags |= sink.mode | format::kTraceCounted;
+  header.nonzero_bytes = bytes.size() - std::count(bytes.begin(), bytes.end(), '\0');
   ++progress, ++being_stored;
   side_files::append("threadtrace",
                      {{reinterpret_cast<const char*>(&header), sizeof header}, bytes});

@@ -24,6 +24,10 @@ CONSTANTS = {
     "event_id_bits": 44,
     # The ids of a ring's segments start here, and those of the events file stay below.
     "first_ring_id": 1 << 32,
+    # A table in the header's block: slot N mod `ring_slots` has segment N + 1 in its upper half,
+    # and the blocks of that segment's chunks in its lower.
+    "ring_table_offset": 2048,
+    "ring_slots": 256,
     # Range.duration_ns of a range that is open, or whose end is in a RangeEnd record.
     "open_duration": 0xFFFFFFFF,
     # In a 64-bit id or size field: the vendor gave none.
@@ -66,6 +70,7 @@ CONSTANTS = {
     "trace_begun": 8,  # No chunk, but the promise of some.
     "trace_of_dispatch": 16,  # `number` is a dispatch id.
     "trace_streamed": 32,  # It may go on after an end.
+    "trace_counted": 64,  # The header goes on to `nonzero_bytes`.
 }
 
 # FileHeader.losses has one counter for each, in this order. The text tells the user.
@@ -122,7 +127,7 @@ FILE_HEADER = Layout(
     """magic:u8 version:u4 header_bytes:u4 pid:u4 ppid:u4 start_ns:u8 start_unix_ns:u8 exit_ns:u8
     file_bytes:u8 host:S1*72 losses:u8*32 ending:u4 exit_status:u4 has_gaps:u8 ring_id_span:u8
     ring_segments:u8 gpu_ready_ns:u8 gpu_failed_ns:u8 detach_ns:u8 snapshot_ns:u8
-    oldest_timed_ns:u8 last_slow_ns:u8 last_flush_ns:u8""",
+    oldest_timed_ns:u8 last_slow_ns:u8 last_flush_ns:u8 chunked_bytes:u8""",
 )
 # Not part of a capture: the file that `wavetap attach` writes and a dormant process reads.
 CONTROL = Layout("Control", "request:u8 lease_ns:u8 root_pid:u4 with_children:u4 entries:S1*32744")
@@ -135,7 +140,7 @@ CHUNK_HEADER = Layout(
 TRACE_CHUNK = Layout(
     "TraceChunk",
     """magic:u8 bytes:u8 agent:u8 number:u8 position:u8 header_bytes:u4 flags:u4 device:i4
-    shader_engine:u4""",
+    shader_engine:u4 nonzero_bytes:u8""",
 )
 
 _RANGE = "start_ns:u8 name:text duration_ns:u4"

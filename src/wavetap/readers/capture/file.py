@@ -9,6 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.readers.capture.ring import Part, Ring
+from wavetap.readers.capture.wiped import (
+    Extent,
+    has_wiped_texts,
+    ring_table,
+    wiped_parts,
+    wiped_records,
+)
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CHUNK_HEADER, CONSTANTS, FILE_HEADER, RECORDS, VERSION, Layout
 from wavetap.trace.text_table import TextTable
@@ -81,7 +88,10 @@ def read_header(reading: Reading, file: BinaryIO) -> np.void | None:
     if len(head) < _FILE_HEADER.itemsize:
         reading.damaged("truncated: the file ends inside its header")
         return None
-    if header["magic"] != CONSTANTS["file_magic"] or header["version"] > _LAST_LIKELY_VERSION:
+    is_known = (
+        header["magic"] == CONSTANTS["file_magic"] and header["version"] <= _LAST_LIKELY_VERSION
+    )
+    if not is_known or not header["file_bytes"]:
         reading.damaged("damaged: the file's header is not valid")
     else:
         check_version(reading, int(header["version"]))
@@ -92,6 +102,7 @@ def walk_chunks(part: Part, on_damage: Callable[[str], None]) -> Iterator[tuple[
     """The place and header of each valid chunk."""
     size = os.fstat(part.descriptor).st_size
     offset = part.first_chunk
+    unsure_from: int | None = offset  # The end of the last chunk, until we have gone back there.
     while (data := offset + _CHUNK_HEADER.itemsize) <= size:
         head = os.pread(part.descriptor, _CHUNK_HEADER.itemsize, offset)
         header = np.frombuffer(head, _CHUNK_HEADER)[0]
@@ -107,9 +118,13 @@ def walk_chunks(part: Part, on_damage: Callable[[str], None]) -> Iterator[tuple[
             end = min(offset + chunk_bytes, size)
             if (offset := _next_chunk(part, data + committed, end)) < end:
                 on_damage("damaged: a chunk of records has a wrong size")
+            unsure_from = offset
             continue
         # Space that a thread reserved but has not begun to use holds no records.
         if magic != 0 or committed != 0:
+            if unsure_from is not None:  # The thread may have begun while we passed.
+                offset, unsure_from = unsure_from, None
+                continue
             on_damage("damaged: a chunk of records has no valid header")
         offset += _BLOCK_BYTES
 
@@ -135,9 +150,17 @@ class EventsFile:
         if ring.has_hole or max(ring.segments, default=-1) + 1 < header["ring_segments"]:
             reading.damaged("some of the .ring files beside it are missing")
         self.has_turned = min(ring.segments, default=0) > 0
+        table = ring_table(file.fileno()) if ring.segments else {}
+        self._extents: dict[Part, list[Extent]] = {}
         self.chunks = self._scan()
+        for part in () if self._is_truncated else wiped_parts(header, table, ring, self._extents):
+            self._wiped(part)
         retractions = [batch.records["event"] for batch in self._stored("Retraction")]
         self._retracted = np.concatenate([np.empty(0, np.uint64), *retractions]) & EVENT_ID_MASK
+
+    def _wiped(self, part: Part) -> None:
+        place = "it" if part is self._parts[0] else part.path.name
+        self._reading.damaged(f"damaged: {place} has zeros in place of records, as after a crash")
 
     def _scan(self) -> dict[str, list[Chunk]]:
         chunks: dict[str, list[Chunk]] = defaultdict(list)
@@ -146,8 +169,10 @@ class EventsFile:
         return chunks
 
     def _scan_part(self, part: Part, chunks: dict[str, list[Chunk]]) -> None:
+        extents = self._extents[part] = []
         for place, head in walk_chunks(part, self._reading.damaged):
-            _, committed, _, kind, record_bytes, tid, *_ = head.item()
+            _, committed, chunk_bytes, kind, record_bytes, tid, *_ = head.item()
+            extents.append(Extent(place, chunk_bytes, tid))
             if kind >= len(RECORDS):
                 self._reading.lacks("skipped records of a kind that needs a newer wavetap")
                 continue
@@ -166,7 +191,9 @@ class EventsFile:
             rows, is_whole = table.add_captured(data, chunk.record_bytes)
             if not is_whole:
                 self._reading.damaged("damaged: a name runs past the end of its chunk")
-            yield rows
+            if has_wiped_texts(data, rows):
+                self._wiped(chunk.part)
+            yield rows[rows["id"] != 0]
 
     def batches(self, kind: str) -> Iterator[Batch]:
         if kind in ("Range", "AsyncRange"):
@@ -224,4 +251,7 @@ class EventsFile:
             offsets[first : first + count] = np.arange(first_id, first_id + count * size, size)
             first += count
         tids = np.repeat(np.array([chunk.tid for chunk in chunks], np.uint32), counts)
+        if (is_wiped := wiped_records(rows, offsets)) is not None:
+            self._wiped(chunks[np.searchsorted(np.cumsum(counts), is_wiped.argmax(), "right")].part)
+            rows, offsets, tids = rows[~is_wiped], offsets[~is_wiped], tids[~is_wiped]
         return Batch(rows.view(known).reshape(-1), offsets, tids)

@@ -53,9 +53,11 @@ def read_launch(reading: Reading) -> None:
     # A process that could not write its own file has said so here.
     notices = reading.path.with_name(NOTICES_FILE)
     content = _content(notices)
-    for line in content.splitlines():
+    if b"\0" in content:
+        reading.damaged(f"damaged: {NOTICES_FILE} beside it was partly wiped with zeros")
+    for line in content.replace(b"\0", b"").splitlines():
         report_notice(reading, decode(line))
-    if notices.exists() and not content.endswith(b"\n"):
+    if notices.exists() and not content.endswith((b"\n", b"\0")):
         cause = "a process had no room for a notice, and may have had none for its records"
         reading.store.report(Finding(f"{notices}: {cause}"))
 

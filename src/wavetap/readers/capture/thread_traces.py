@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from wavetap.thread_trace.traces import RawTrace
 from wavetap.trace.findings import Finding
 
 _HEADER = record_type(TRACE_CHUNK)
+_OLDEST_HEADER_BYTES = TRACE_CHUNK.offset("nonzero_bytes")
+_BLOCK_BYTES = 1 << 20
 _MOST_NAMED = 5
 # Each takes a count and the traces that it is about.
 _MISSING = "thread-trace chunks that never came: {:,} (in {}); what follows is a trace of its own"
@@ -113,12 +115,12 @@ def _scan(reading: Reading, path: Path, faults: _Faults) -> dict[_Source, _Engin
         size, offset = os.fstat(file.fileno()).st_size, 0
         while offset < size:
             head = os.pread(file.fileno(), _HEADER.itemsize, offset)
-            if len(head) < _HEADER.itemsize:
+            if len(head) < _OLDEST_HEADER_BYTES:
                 reading.lacks(f"{path.name} ends inside the header of a chunk")
                 break
-            values = np.frombuffer(head, _HEADER)[0].item()
+            *values, nonzero = np.frombuffer(head.ljust(_HEADER.itemsize, b"\0"), _HEADER)[0].item()
             magic, length, agent, number, position, header_bytes, flags, device, engine = values
-            if magic != CONSTANTS["trace_magic"] or header_bytes < _HEADER.itemsize:
+            if magic != CONSTANTS["trace_magic"] or header_bytes < _OLDEST_HEADER_BYTES:
                 reading.damaged(f"damaged: a chunk in {path.name} has no valid header")
                 break
             mode = flags & (CONSTANTS["trace_of_dispatch"] | CONSTANTS["trace_streamed"])
@@ -127,9 +129,23 @@ def _scan(reading: Reading, path: Path, faults: _Faults) -> dict[_Source, _Engin
             if offset > size:  # A kill can do this, and the start of a stream is still of use.
                 faults[_TORN][source] += 1
                 length = max(size - data, 0)
+            elif (
+                flags & CONSTANTS["trace_counted"] and _nonzero_bytes(file, data, length) != nonzero
+            ):
+                reading.damaged(f"damaged: a chunk in {path.name} was partly wiped with zeros")
+                continue
             if not flags & CONSTANTS["trace_begun"]:
                 engines.setdefault(engine, []).append(_Chunk(position, data, length, flags))
     return sources
+
+
+def _nonzero_bytes(file: BinaryIO, offset: int, length: int) -> int:
+    end = offset + length
+    blocks = (
+        os.pread(file.fileno(), min(_BLOCK_BYTES, end - start), start)
+        for start in range(offset, end, _BLOCK_BYTES)
+    )
+    return sum(int(np.count_nonzero(np.frombuffer(block, np.uint8))) for block in blocks)
 
 
 def _pieces(source: _Source, chunks: list[_Chunk], faults: _Faults) -> Iterator[_Piece]:
