@@ -19,6 +19,7 @@ struct Figures {
 };
 struct Coverage {
   int64_t key, covered, first, last;
+  int64_t overrun;  // The most by which an interval outlasts a later one.
 };
 
 // Interpolates linearly between the two values around that rank.
@@ -170,8 +171,8 @@ class Intervals {
       }
       Entry* last = held_.empty() ? nullptr : &held_.back();
       if (last && last->key == key[row] && last->value <= start[row] &&
-          start[row] <= last->weight) {
-        last->weight = std::max(last->weight, end[row]);
+          start[row] <= last->weight && last->weight <= end[row]) {
+        last->weight = end[row];
       } else {
         held_.push_back({key[row], start[row], end[row]});
       }
@@ -185,11 +186,12 @@ class Intervals {
     for (Entry entry; runs.next(entry);) {
       auto [key, start, end] = entry;
       if (coverage_.empty() || coverage_.back().key != key) {
-        coverage_.push_back({key, 0, start, start});
+        coverage_.push_back({key, 0, start, start, 0});
       }
       Coverage& own = coverage_.back();
       if (end > own.last) own.covered += uint64_t(end) - std::max(start, own.last);
       own.last = std::max(own.last, end);
+      own.overrun = std::max(own.overrun, int64_t(uint64_t(own.last) - end));
     }
     return coverage_;
   }

@@ -95,7 +95,8 @@ def test_ranks_form_one_trace_and_a_copy_counts_once(tmp_path):
     (tmp_path / "copy").write_bytes(gzip.decompress(sample("*/*-0.*").read_bytes()))
     with package.open(CORPUS / "kineto/nvidia-two-ranks", tmp_path) as trace:
         assert counts(trace, "kernels JOIN processes USING (process)", "rank") == {0: 1154, 1: 1104}
-        assert len(trace.notices) == 1 and "the same run" in trace.notices[0]
+        repeated, missing = trace.notices
+        assert "the same run" in repeated and "missing: 2-127 of a job of 128" in missing
 
 
 def test_ranks_that_start_together_with_one_pid_stay_apart(tmp_path):

@@ -9,3 +9,7 @@ from wavetap.trace.integrity import check
 def verdicts(*inputs):
     with closing(read_inputs(inputs, salvage=True)) as store:
         return check(store)
+
+
+def problems(*inputs):
+    return [problem for verdict in verdicts(*inputs) for problem in verdict.problems]

@@ -50,7 +50,7 @@ def write_exports(plan: Plan, folder: Path, pid: int, store: Store) -> None:
             if has_data and len(sets) == 1:
                 _write(plan, files.first_process, store, written.stem)
             elif has_data:
-                with closing(read_inputs(files.sources, salvage=True)) as part:
+                with closing(read_inputs(files.sources, salvage=True, is_part=True)) as part:
                     _write(plan, files.first_process, part, written.stem)
                     tell_notices(part.notices)
             if has_config:

@@ -26,6 +26,7 @@ from wavetap.record.headers import headers_in
 from wavetap.schema.tables import OPERATOR, TABLES
 from wavetap.terminal.messages import tell, tell_notices, to_standard_error
 from wavetap.trace.integrity import NOTHING_RECORDED, event_counts
+from wavetap.trace.missing_ranks import members_of, report_missing_ranks
 from wavetap.trace.store import Store
 
 _DEFAULT_WIDTH = 160
@@ -92,7 +93,7 @@ def report(
 
 
 def report_joined_passes(folders: list[Path], is_quiet: bool) -> None:
-    with closing(read_inputs(folders, salvage=True, show_progress=True)) as store:
+    with closing(read_inputs(folders, salvage=True, show_progress=True, is_part=True)) as store:
         _report_counters(store, [folder.parent for folder in folders], not is_quiet)
 
 
@@ -143,8 +144,12 @@ def _read(folder: Path, only_summary: bool = False) -> Store:
     if not folder.exists():
         raise WavetapError(f"{folder}: deleted while the program ran, with all that was recorded")
     if only_summary:
-        return read_for_summary([folder], salvage=True)
-    return read_inputs([folder], salvage=True, show_progress=True)
+        store = read_for_summary([folder], salvage=True, is_part=True)
+    else:
+        store = read_inputs([folder], salvage=True, show_progress=True, is_part=True)
+    # Any other job may have further launchers.
+    report_missing_ranks(store, (member for member in members_of(store) if member.has_one_host))
+    return store
 
 
 def _unanswered(store: Store, amd_only_options: list[str], wants_kokkos: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ import codecs
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -17,19 +17,27 @@ from wavetap.errors import WavetapError, system_error
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _HEAD_BYTES = 4096
 _BLOCK_BYTES = 1 << 20
+_GZIP_STEP_BYTES = 1 << 14  # A step that meets damage gives nothing.
 # Real traces shrink 5 to 40 times. Gzip's best, on one repeated byte, is about 1000.
 _USUAL_EXPANSION, _MOST_EXPANSION = 20, 250
 _FREE_EXPANSION_BYTES = 256 << 20
+
+# Takes what is wrong with gzip data. If it returns, the file ends there.
+OnDamage = Callable[[str], None]
 
 
 class _Input(io.RawIOBase):
     """The unpacked bytes of a file. Progress counts the bytes as they are stored."""
 
-    def __init__(self, path: Path, file: BinaryIO, advance: Advance | None) -> None:
-        self._path, self._file, self._advance = path, file, advance
+    def __init__(
+        self, path: Path, file: BinaryIO, advance: Advance | None, on_damage: OnDamage | None
+    ) -> None:
+        self._path, self._file, self._advance, self._on_damage = path, file, advance, on_damage
         self._source: Any = file
+        self._most_bytes: int | None = None
         if is_gzipped(path):
             self._source = igzip.IGzipFile(fileobj=file)  # type: ignore[no-untyped-call]
+            self._most_bytes = _GZIP_STEP_BYTES
         self._stored_bytes = self._unpacked_bytes = 0
 
     def readable(self) -> bool:
@@ -37,11 +45,11 @@ class _Input(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            count: int = self._source.readinto(buffer)
-        except EOFError as error:
-            raise WavetapError(f"{self._path}: truncated: its gzip data ends early") from error
+            count: int = self._source.readinto1(memoryview(buffer)[: self._most_bytes])
+        except EOFError:
+            return self._end_early("truncated: its gzip data ends early")
         except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-            raise WavetapError(f"{self._path}: damaged gzip data: {error}") from error
+            return self._end_early(f"damaged gzip data: {error}")
         earlier, self._stored_bytes = self._stored_bytes, self._file.tell()
         self._unpacked_bytes += count
         if self._unpacked_bytes > max(_FREE_EXPANSION_BYTES, _MOST_EXPANSION * self._stored_bytes):
@@ -52,6 +60,13 @@ class _Input(io.RawIOBase):
         if self._advance:
             self._advance(self._stored_bytes - earlier)
         return count
+
+    def _end_early(self, cause: str) -> int:
+        if not self._on_damage:
+            raise WavetapError(f"{self._path}: {cause}")
+        self._on_damage(cause)
+        self._source = io.BytesIO()
+        return 0
 
 
 def likely_size(path: Path) -> int:
@@ -65,13 +80,18 @@ def is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def open_bytes(path: Path, advance: Advance | None = None) -> Iterator["io.BufferedReader[_Input]"]:
-    with path.open("rb") as file, io.BufferedReader(_Input(path, file, advance)) as unpacked:
+def open_bytes(
+    path: Path, advance: Advance | None = None, on_damage: OnDamage | None = None
+) -> Iterator["io.BufferedReader[_Input]"]:
+    with (
+        path.open("rb") as file,
+        io.BufferedReader(_Input(path, file, advance, on_damage)) as unpacked,
+    ):
         yield unpacked
 
 
-def read_head(path: Path) -> bytes:
-    with open_bytes(path) as file:
+def read_head(path: Path, on_damage: OnDamage | None = None) -> bytes:
+    with open_bytes(path, on_damage=on_damage) as file:
         return file.read(_HEAD_BYTES)
 
 
@@ -92,22 +112,28 @@ def head_text(first_bytes: bytes) -> str:
 
 @contextmanager
 def open_text(
-    path: Path, advance: Advance | None = None, errors: str = "backslashreplace"
+    path: Path,
+    advance: Advance | None = None,
+    errors: str = "backslashreplace",
+    on_damage: OnDamage | None = None,
 ) -> Iterator[TextIO]:
     """UTF-8, UTF-16 or UTF-32, without the byte-order mark. Line ends stay as they are."""
-    with open_bytes(path, advance) as file:
+    with open_bytes(path, advance, on_damage) as file:
         encoding = encoding_of(file.peek(4))
         with io.TextIOWrapper(file, encoding, errors, newline="") as text:
             yield text
 
 
 @contextmanager
-def seekable_file(path: Path) -> Iterator[Path]:
+def seekable_file(path: Path, on_damage: OnDamage | None = None) -> Iterator[Path]:
     """The file itself, or a temporary unpacked copy."""
     if not is_gzipped(path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="wavetap-") as directory, open_bytes(path) as packed:
+    with (
+        tempfile.TemporaryDirectory(prefix="wavetap-") as directory,
+        open_bytes(path, on_damage=on_damage) as packed,
+    ):
         copy = Path(directory, "unpacked")
         try:
             with copy.open("xb") as file:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from wavetap.errors import WavetapError
 from wavetap.schema.environment import (
+    CHOSEN_RANKS_SETTING,
     KEPT_VARIABLES,
     RANK_VARIABLES,
     RANK_VARIABLES_SETTING,
@@ -24,7 +25,7 @@ class Ranks(NamedTuple):
             return {}
         pairs = [self.names] if self.names else RANK_VARIABLES
         return {
-            "WAVETAP_RANKS": ",".join(f"{span[0]}:{span[-1]}" for span in self.spans),
+            CHOSEN_RANKS_SETTING: ",".join(f"{span[0]}:{span[-1]}" for span in self.spans),
             RANK_VARIABLES_SETTING: ",".join(map(":".join, pairs)),
             "WAVETAP_KEPT_VARIABLES": ",".join([*KEPT_VARIABLES, *(self.names or ())]),
         }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from wavetap.readers.reader import Reading, identity_of
+from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import PROCESS_SHIFT, TABLES
 from wavetap.trace.store import Columns
@@ -37,8 +37,7 @@ class ImportedProcess:
 
     def __init__(self, reading: Reading) -> None:
         self.number = reading.store.process_count
-        reading.store.new_process(object())  # Who it is may be known only at the end.
-        self._reading = reading
+        reading.store.new_process(object())
         self.facts: Row = {"source": bytes(reading.path).decode(errors="backslashreplace")}
         # By table and key. A reader fills in what it knows before `finish`.
         self.known: dict[str, dict[int, Row]] = {table: defaultdict(dict) for table in _MENTIONS}
@@ -76,15 +75,12 @@ class ImportedProcess:
             self._flush(table)
         self._flush_arguments()
 
+    def discard(self) -> None:
+        for table in TABLES:
+            self._store.database.execute(f"DELETE FROM raw.{table} WHERE process = {self.number}")
+
     def finish(self) -> None:
-        """Takes it all back if `facts` show that another input has brought this process."""
         self.flush()
-        if not self._reading.is_new(identity_of(self.facts, self._reading.path.resolve())):
-            for table in TABLES:
-                self._store.database.execute(
-                    f"DELETE FROM raw.{table} WHERE process = {self.number}"
-                )
-            return
         for device, facts in self.known["devices"].items():
             facts.setdefault("type", "CPU" if device == HOST else "GPU")
             facts.setdefault("logical_index", device)

@@ -15,7 +15,9 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
 from typing import Any, TextIO
 
 from wavetap.common.files import open_text
@@ -30,8 +32,12 @@ MOST_NESTING = 128
 _BLOCK_CHARACTERS = 1 << 20
 # The parser blames the start of a literal or an escape that is cut off. None is longer than this.
 _LONGEST_TOKEN = 16
+_LONGEST_GAP = 256  # Of white space, where a place to go on after an error is looked for.
+_MOST_ENDS_TRIED = 100
+_ARRAY_END = re.compile(r'\](?=[ \t\r\n]*(,[ \t\r\n]*"[^"]*"[ \t\r\n]*:|\}?[ \t\r\n]*\Z))')
 _TOKEN = re.compile(r"[^ \t\r\n]")
 _NEXT_OBJECT = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
+_OBJECT_START = re.compile(r'\{[ \t\r\n]*"')
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE_BYTES = "wavetap-json"
 _KINDS = {"{": "an object", "[": "an array"}
@@ -55,6 +61,10 @@ class TruncatedJson(WavetapError):
     """The file ends inside a value. A reader that can salvage catches this."""
 
 
+class InvalidJson(WavetapError):
+    """The text breaks JSON's grammar. A reader that can salvage catches this."""
+
+
 @contextmanager
 def open_json(
     reading: Reading, parse_float: Callable[[str], Any] = float
@@ -62,7 +72,7 @@ def open_json(
     """Reports progress. Afterwards, checks that nothing follows the document."""
     if reading.path.stat().st_size > MOST_FILE_BYTES:
         raise reading.error(f"larger than {MOST_FILE_BYTES >> 40} TiB, the limit for JSON")
-    with open_text(reading.path, reading.advance, _ESCAPE_BYTES) as file:
+    with open_text(reading.path, reading.advance, _ESCAPE_BYTES, reading.damaged) as file:
         stream = JsonStream(reading, file, parse_float)
         yield stream
         stream.finish()
@@ -77,6 +87,7 @@ class JsonStream:
         self._parse, self._scan = decoder.raw_decode, decoder.scan_once  # type: ignore[attr-defined]
         self._text = ""
         self._position = 0
+        self._value_start = 0  # Of what the last error was found in.
         self._passed_characters = self._passed_lines = self._passed_columns = 0
         self._depth = 0
         self._is_exhausted = self._may_have_surrogates = False
@@ -110,12 +121,83 @@ class JsonStream:
             yield index
             self._skip_if_at(start)
 
-    def values(self) -> Iterator[Any]:
-        """The elements of an array, each one whole."""
-        for _ in self._entries("[", "]"):
+    def values(self, is_open: bool = False) -> Iterator[Any]:
+        """The elements of an array, each one whole. `is_open` if the cursor is before one."""
+        for _ in self._entries("[", "]", is_open):
             yield self.value()
             if not self._may_have_surrogates:
                 yield from self._following_objects()
+
+    def sound_objects(
+        self, key: str, on_broken: Callable[[InvalidJson, int], None]
+    ) -> Iterator[Any]:
+        """As `values`, for an array in the top level whose objects have that key.
+
+        It goes on after broken ones. `on_broken` takes the error, and how many it cost.
+        """
+        depth, values = self._depth, self.values()
+        while True:
+            try:
+                yield from values
+                return
+            except InvalidJson as error:
+                if not self._pass_broken(key, partial(on_broken, error)):
+                    self._depth = depth
+                    return
+                self._depth = depth
+                values = self.values(is_open=True)
+
+    def _pass_broken(self, key: str, on_passed: Callable[[int], None]) -> bool:
+        """Goes before the next sound object, or else after the array. True for the first."""
+        quoted, count = f'"{key}"', 0
+        self._position = start = self._value_start
+        while True:
+            if found := _OBJECT_START.search(self._text, self._position):
+                self._position = found.start()
+                try:
+                    parsed = self._parse_buffered()
+                except WavetapError:
+                    parsed = (None,)
+                if parsed and isinstance(parsed[0], dict) and key in parsed[0]:
+                    self._position = found.start()
+                    on_passed(max(count + self._text.count(quoted, start, self._position), 1))
+                    return True
+                if parsed or self._is_exhausted:
+                    self._position = found.end()
+                    continue
+            elif self._is_exhausted:
+                on_passed(max(count + self._text.count(quoted, start), 1))
+                self._position = self._end_of_array(start)
+                return False
+            resumed = (
+                found.start() if found else max(self._position, len(self._text) - _LONGEST_GAP)
+            )
+            if len(self._text) - start > MOST_VALUE_CHARACTERS:
+                resumed = max(resumed, len(self._text) - _BLOCK_CHARACTERS)
+                count, start = count + self._text.count(quoted, start, resumed), resumed
+            self._position = start
+            self._refill()
+            self._position, start = resumed - start, 0
+
+    def _end_of_array(self, start: int) -> int:
+        """The place after the first bracket that only the rest of the document follows."""
+        for found in islice(_ARRAY_END.finditer(self._text, start), _MOST_ENDS_TRIED):
+            rest = self._text[found.end() :]
+            with suppress(ValueError, RecursionError):
+                json.loads(f'{{"":0{rest}' if self._depth > 1 else f"0 {rest}", strict=False)
+                return found.end()
+        raise self._truncated()
+
+    def seek_member(self, key: str) -> bool:
+        """After an error: goes before the value of that member of the top level."""
+        member = re.compile(rf'"{re.escape(key)}"[ \t\r\n]*:')
+        self._position, self._depth = self._value_start, 1
+        while not (found := member.search(self._text, self._position)):
+            self._position = max(self._position, len(self._text) - _LONGEST_GAP)
+            if not self._refill():
+                return False
+        self._position = found.end()
+        return True
 
     def _following_objects(self) -> Iterator[Any]:
         """The usual case, with few calls. It stops before anything that needs a closer look."""
@@ -170,11 +252,12 @@ class JsonStream:
         line_start = self._text.rfind("\n", 0, self._position) + 1
         return self._position - line_start + (0 if line_start else self._passed_columns)
 
-    def _invalid(self, cause: str) -> WavetapError:
+    def _invalid(self, cause: str, value_start: int | None = None) -> WavetapError:
+        self._value_start = self._position if value_start is None else value_start
         rest = self._text[self._position : self._position + _LONGEST_TOKEN + 1]
         if self._is_exhausted and len(rest) <= _LONGEST_TOKEN and not {"]", "}"} & set(rest):
             return self._truncated()
-        return self.error(f"not valid JSON: {cause}{self._hint()}")
+        return InvalidJson(str(self.error(f"not valid JSON: {cause}{self._hint()}")))
 
     def _hint(self) -> str:
         return _HINTS.get(self._text[self._position : self._position + 1], "")
@@ -193,12 +276,12 @@ class JsonStream:
         if self._passed_characters + self._position == start:
             self.skip()
 
-    def _entries(self, opening: str, closing: str) -> Iterator[None]:
-        if self.peek() != opening:
+    def _entries(self, opening: str, closing: str, is_open: bool = False) -> Iterator[None]:
+        if not is_open and self.peek() != opening:
             raise self.error(f"expecting {_KINDS[opening]}{self._hint()}")
         if self._depth == MOST_NESTING:
             raise self._too_deep()
-        self._position += 1
+        self._position += not is_open
         self._depth += 1
         if self.peek() != closing:
             yield
@@ -220,7 +303,7 @@ class JsonStream:
             if is_cut or error.msg.startswith("Unterminated string"):
                 return None
             self._position = error.pos
-            raise self._invalid(error.msg[0].lower() + error.msg[1:]) from None
+            raise self._invalid(error.msg[0].lower() + error.msg[1:], start) from None
         except RecursionError:
             raise self._too_deep() from None
         except (ValueError, ArithmeticError):

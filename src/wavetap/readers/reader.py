@@ -12,6 +12,10 @@ from wavetap.trace.kernel_names import Naming
 from wavetap.trace.store import Store
 
 
+class LacksCompany(WavetapError):
+    """The file is sound, but of use only beside others."""
+
+
 def identity_of(process: Mapping[str, Any], run: object) -> object:
     """The same for a process in every format. `run` stands in for an unknown start."""
     host, starts = process.get("host"), [process.get("start_unix_ns"), process.get("start_ns"), run]
@@ -30,6 +34,8 @@ class Reading:
     naming: Naming = field(default_factory=Naming)  # Set by a reader whose file asks for one.
     companions: Sequence[Path] = ()  # The other files of its set, for a format that has sets.
     needs_company: str = ""  # Why, if the file is sound but of no use without another input.
+    merged_pids: list[int] = field(default_factory=list)  # If it cannot be taken apart into these.
+    is_lacking: bool = False
 
     def error(self, cause: str) -> WavetapError:
         return WavetapError(f"{self.path}: {cause}")
@@ -42,15 +48,15 @@ class Reading:
 
     def lacks(self, what: str) -> None:
         """Makes the trace count as incomplete."""
+        self.is_lacking = True
         self.store.report(Finding(f"{self.path}: {what}"))
 
     def new_process(self, identity: object) -> int | None:
-        return self.store.new_process(object()) if self.is_new(identity) else None
-
-    def is_new(self, identity: object) -> bool:
-        if not (is_new := self.store.claim(identity)):
+        """None if an earlier input holds all of it. Other repeats are merged after reading."""
+        if identity in self.store.whole_processes:
             self.store.notice(f"{self.path}: skipped, because another input holds the same run")
-        return is_new
+            return None
+        return self.store.new_process(object())
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,8 @@ class Format:
     usual_name: str  # A glob.
     recognises: Callable[[Path, bytes], bool]  # Given the file and its first bytes, unpacked.
     read: Callable[[Reading], None]
-    # Formats above 0 are read later, and what repeats an earlier input's run is merged into that.
-    # Captures are below 0, since a database written from one may hold only a part of it.
+    # Formats are read in this order, which also decides between equally full copies of a run.
+    # Those above 1 lose details, so they only add what the others lack.
     precedence: int = 0
     # A slow import is cached, so all that it reads must end up in the store's tables and notices.
     is_slow: bool = False

@@ -12,6 +12,7 @@ from wavetap.analysis.summary.statistics import Category, Statistics, summarise
 from wavetap.analysis.summary.tallied_store import COPY, KERNEL, MEMSET
 from wavetap.report.names import brief_kernel_name, clipped
 from wavetap.schema.tables import MARKER, OPERATOR
+from wavetap.trace.overlong import believable
 from wavetap.trace.store import Store
 
 _BINS = 32
@@ -79,8 +80,9 @@ def _durations(store: Store, category: str) -> str:
     is_chosen = f"category = {store.text_id(category)}"
     if category in (BY_OPERATOR, BY_LINE) and (queries := durations_by_origin(store)):
         return f"FROM ({' UNION ALL '.join(queries)}) WHERE {is_chosen}"
-    table = _WORK_TABLES.get(category) or f"regions WHERE {is_chosen}"
-    return f"SELECT name, end_ns - start_ns AS duration FROM raw.{table}"
+    work = _WORK_TABLES.get(category)
+    table = believable(store, work) if work else f"raw.regions WHERE {is_chosen}"
+    return f"SELECT name, end_ns - start_ns AS duration FROM {table}"
 
 
 def _histograms(store: Store, category: str, rows: Sequence[Statistics]) -> list[list[int]]:
@@ -96,7 +98,7 @@ def _histograms(store: Store, category: str, rows: Sequence[Statistics]) -> list
                 {_BINS - 1})::INTEGER, count(*)
         FROM ({_durations(store, category)})
         JOIN (VALUES {", ".join(scales)}) scales(number, name, low, scale) USING (name)
-        WHERE duration NOT NULL GROUP BY ALL"""
+        WHERE duration >= 0 GROUP BY ALL"""
     ):
         counts[number, place] = count
     histograms: list[list[int]] = counts.tolist()

@@ -17,12 +17,16 @@ RANK_VARIABLES = [
 ]
 # Takes the place of that list, as RANK:SIZE,RANK:SIZE. The collector reads it too.
 RANK_VARIABLES_SETTING = "WAVETAP_RANK_VARIABLES"
+# The ranks that are recorded, as FIRST:LAST,FIRST:LAST. Empty for all.
+CHOSEN_RANKS_SETTING = "WAVETAP_RANKS"
 
 # docs/privacy.md lists these.
 KEPT_VARIABLES = [
     *(name for pair in RANK_VARIABLES for name in pair),
     RANK_VARIABLES_SETTING,
+    CHOSEN_RANKS_SETTING,
     "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
     "TORCHELASTIC_RUN_ID",
     "KUBERNETES_SERVICE_PORT",
     "SLURM_STEP_ID",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wavetap.common.files import likely_size
 from wavetap.readers import capture, find_inputs
+from wavetap.trace.findings import Finding
 
 # More than this would spill from a worker's memory.
 _MOST_BYTES_A_PART = 128 << 20
@@ -17,12 +18,12 @@ _SLOW_BYTES_A_SECOND = 30 * 10**6
 
 class Inputs:
     def __init__(self, named: Sequence[str | Path], bytes_a_second: int) -> None:
-        files = list(find_inputs(named).values())
+        self.passed_over: list[Finding] = []
+        files = list(find_inputs(named, self.passed_over).values())
         self.paths = [path for path, _ in files]
         formats = [form for _, form in files if form != capture.LAUNCH]
         self.trace_files = len(formats)
-        # Only its events tell whether such a file repeats another.
-        self.hides_its_run = any(form.precedence > 0 for form in formats)
+        self.are_captures = all(form == capture.EVENTS for form in formats)
         self.unsplittable = None
         if len(set(formats)) > 1:
             self.unsplittable = "the inputs are of several formats, and may hold one run twice"

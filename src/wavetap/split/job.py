@@ -27,6 +27,7 @@ class Request:
     naming: Naming | None = None
     selection: Selection = field(default_factory=Selection)
     decoder_places: Sequence[str] = ()
+    is_part: bool = False  # Other files hold the rest of the trace.
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any, Protocol
 
 from wavetap.common.progress import progress
+from wavetap.readers.sightings import Sightings
 from wavetap.split.inputs import Inputs
 from wavetap.split.job import Assignment, Job, Request, Result
 from wavetap.split.tasks import Done, do_part, survey_part
+from wavetap.trace.missing_ranks import Member, report_missing_ranks
 from wavetap.trace.selection import Selection
 from wavetap.trace.store import Store
 
@@ -30,17 +32,19 @@ class RepeatedRun(Exception):
 def run_on_one_worker(request: Request, job: Job[Result], workers: Workers) -> tuple[Result, Store]:
     remarks = Store()
     done = workers.map([partial(do_part, request, job, None)])
-    return job.merge(_gathered(done, remarks, Selection(), []), remarks), remarks
+    return job.merge(_gathered(done, remarks, Selection(), [], None), remarks), remarks
 
 
 def run_in_parts(
     request: Request, job: Job[Result], inputs: Inputs, workers: Workers
 ) -> tuple[Result, Store]:
-    requests = [replace(request, inputs=paths) for paths in inputs.parts(workers.count)]
+    requests = [
+        replace(request, inputs=paths, is_part=True) for paths in inputs.parts(workers.count)
+    ]
 
     def for_each(description: str, tasks: Sequence[Callable[[], Done]]) -> Iterator[Done]:
         with progress(description, len(tasks)) as advance:
-            for done in _without_repeats(workers.map(tasks), inputs.hides_its_run):
+            for done in _without_repeats(workers.map(tasks), inputs.are_captures):
                 advance(1)
                 yield done
 
@@ -54,37 +58,38 @@ def run_in_parts(
         assignments = assign(surveys, request.selection, job.is_export, selection_notices.append)
     tasks = [partial(do_part, r, job, a) for r, a in zip(requests, assignments, strict=True)]
     remarks = Store()
-    parts = _gathered(for_each("Working", tasks), remarks, request.selection, selection_notices)
+    worked = for_each("Working", tasks)
+    parts = _gathered(worked, remarks, request.selection, selection_notices, inputs)
     return job.merge(parts, remarks), remarks
 
 
-def _without_repeats(parts: Iterable[Done], hides_its_run: bool) -> Iterator[Done]:
+def _without_repeats(parts: Iterable[Done], are_captures: bool) -> Iterator[Done]:
     """It errs towards a repeat, which costs only time."""
-    seen: set[tuple[object, ...]] = set()
+    seen = Sightings()
     for done in parts:
-        own: set[tuple[object, ...]] = {
-            (p.host, p.pid)
-            if hides_its_run
-            else (p.rank if p.host is None else p.host, p.pid, start)
-            for p, start in done.processes
-        }
-        if not seen.isdisjoint(own) or (hides_its_run and any(None in key for key in own)):
+        if any(any(seen.like(new, are_captures)) for new in done.processes):
             raise RepeatedRun
-        seen |= own
+        seen.add(done.processes)
         yield done
 
 
 def _gathered(
-    parts: Iterable[Done], remarks: Store, selection: Selection, selection_notices: list[str]
+    parts: Iterable[Done],
+    remarks: Store,
+    selection: Selection,
+    selection_notices: list[str],
+    divided: Inputs | None,
 ) -> Iterator[tuple[int, Any]]:
+    members: list[Member] = []
     later: dict[str, int | None] = {}
     left_out: set[int] = set()
     for done in parts:
         first = remarks.process_count
         remarks.process_count += done.process_count
         left_out |= {
-            first + p.number for p, _ in done.processes if not selection.keeps(p.pid, p.rank)
+            first + p.process for p in done.processes if not selection.keeps(p.pid, p.rank)
         }
+        members += done.members
         for notice in done.notices:
             remarks.notice(notice)
             for finding in done.findings.get(notice, ()):
@@ -96,7 +101,10 @@ def _gathered(
             else:
                 later[notice] = None
         yield first, done.value
-    forgotten = remarks.findings.forget(left_out)
-    remarks.notices[:] = [line for line in remarks.notices if line not in forgotten]
+    remarks.withdraw(remarks.findings.forget(left_out))
+    if divided:
+        for finding in divided.passed_over:
+            remarks.report(finding)
+        report_missing_ranks(remarks, [] if selection.pids or selection.ranks else members)
     remarks.notices += selection_notices
     remarks.notices += (text if n is None else f"{text}: {n:,}" for text, n in later.items())

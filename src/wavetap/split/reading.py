@@ -3,6 +3,7 @@
 from wavetap.analysis.processes import processes_of
 from wavetap.readers import read_inputs
 from wavetap.split.job import Assignment, Request
+from wavetap.trace.missing_ranks import note_choice
 from wavetap.trace.selection import Selection
 from wavetap.trace.store import Store
 
@@ -12,8 +13,10 @@ def read(request: Request, only_summary: bool = False) -> Store:
     if only_summary and not request.naming and request.selection == Selection():
         from wavetap.analysis.summary.tallied_store import read_for_summary
 
-        return read_for_summary(request.inputs, request.salvage)
-    store = read_inputs(request.inputs, request.salvage, request.naming, show_progress=True)
+        return read_for_summary(request.inputs, request.salvage, request.is_part)
+    store = read_inputs(
+        request.inputs, request.salvage, request.naming, True, is_part=request.is_part
+    )
     store.decoder_places = request.decoder_places
     return store
 
@@ -25,6 +28,7 @@ def narrow(store: Store, assignment: Assignment) -> None:
         selectable = SelectableStore(store, assignment.offsets_ns)
         if assignment.is_kept:
             selectable.keep_processes(assignment.is_kept)
+            note_choice(store)
         if assignment.window or assignment.devices:
             selectable.keep_events(assignment.window, assignment.devices)
 

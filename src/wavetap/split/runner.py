@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wavetap.common import limits
 from wavetap.errors import WavetapError
+from wavetap.readers.reader import LacksCompany
 from wavetap.split.inputs import Inputs
 from wavetap.split.job import Job, OutOfMemory, Request, Result
 from wavetap.split.reading import narrow_whole, read
@@ -34,7 +35,7 @@ def run(
         from wavetap.split.merging import RepeatedRun, run_in_parts
 
         with (
-            suppress(RepeatedRun, OutOfMemory),
+            suppress(RepeatedRun, LacksCompany, OutOfMemory),
             closing(LocalWorkers(count, memory_bytes, cores)) as workers,
         ):
             return run_in_parts(request, job, inputs, workers)
@@ -50,7 +51,7 @@ def _on_cluster(
 
     with cluster_at(address) as workers:
         if not (cause := job.unsplittable or inputs.unsplittable):
-            with suppress(RepeatedRun):
+            with suppress(RepeatedRun, LacksCompany):
                 return run_in_parts(request, job, inputs, workers)
         tell(f"one worker does all the work: {cause or 'the inputs may hold one run twice'}")
         return run_on_one_worker(request, job, workers)

@@ -7,18 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wavetap.analysis.processes import processes_of
-from wavetap.analysis.results import Process
 from wavetap.errors import WavetapError
+from wavetap.readers.sightings import Sighting, sightings_in
 from wavetap.split.job import Assignment, Job, Request
 from wavetap.split.reading import narrow, narrow_whole, read
 from wavetap.trace.findings import Finding
+from wavetap.trace.missing_ranks import Member, members_of
 from wavetap.trace.store import Store
 
 
 class Done(NamedTuple):
     process_count: int
-    processes: list[tuple[Process, int | None]]  # With their starts.
+    processes: list[Sighting]
+    members: list[Member]
     notices: list[str]
     findings: dict[str, list[Finding]]
     later_notices: list[str]  # The job's own.
@@ -58,12 +59,6 @@ def do_part(request: Request, job: Job[Any], assignment: Assignment | None) -> D
 
 
 def _as_read(store: Store) -> Done:
-    starts = {
-        process: start_ns if unix_ns is None else unix_ns
-        for process, unix_ns, start_ns in store.listed(
-            "processes", "process", "start_unix_ns", "start_ns"
-        )
-    }
-    processes = [(process, starts[process.number]) for process in processes_of(store)]
+    processes, members = sightings_in(store), members_of(store)
     findings = dict(store.findings.by_notice)
-    return Done(store.process_count, processes, list(store.notices), findings, [], None)
+    return Done(store.process_count, processes, members, list(store.notices), findings, [], None)

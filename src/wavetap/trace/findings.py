@@ -24,6 +24,8 @@ class Outcome:
     wants_kernels: bool = False
     # A time window or a choice of devices may have cut launches from their kernels.
     is_narrowed: bool = False
+    is_joined: bool = False  # Its events come from more than one input.
+    untimed: int = 0  # Events whose recorded times were of no use.
 
 
 @dataclass

@@ -9,6 +9,7 @@ from wavetap.schema.vocabulary import RESULT
 from wavetap.trace.calls import CAPTURE_BEGIN, CAPTURE_END, GRAPH_LAUNCH, KERNEL_LAUNCH, calls
 from wavetap.trace.findings import Finding, Outcome
 from wavetap.trace.links import link_launches
+from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
 from wavetap.trace.thread_traces import raw_traces
 
@@ -16,12 +17,6 @@ NOTHING_RECORDED = (
     "nothing was recorded: the program used no GPU and set no markers while recording was on, "
     "or it is linked statically, or a wrapper cleared its environment"
 )
-
-# Vendors fit the GPU's clock to the host's, and the fit can be off by some microseconds.
-CLOCK_SLACK_NS = 50_000
-# Healthy traces overlap by up to a few microseconds, and CUDA's dependent launches by more. But
-# on an in-order queue no kernel outlasts the one after it.
-_OVERLAP_SLACK_NS = 100_000
 
 _WORK = [table.name for table in TABLES.values() if table.is_launched]
 _TIMED = ["regions", *_WORK]
@@ -108,7 +103,7 @@ def inspect(store: Store) -> list[Inspection]:
             lost=outcome.lost if outcome.lost or outcome.ending != Outcome.ending else None,
             unfinished=unfinished[process],
             missing_kernels=missing[process],
-            impossible_times=impossible[process],
+            impossible_times=impossible[process] + outcome.untimed,
         )
         inspections.append(Inspection(process, start_ns, verdict, found[process]))
     return inspections
@@ -212,20 +207,6 @@ def _launches_without_kernels(store: Store) -> str:
             ON a.process = u.process AND a.tid = u.tid AND u.start_ns <= a.start_ns
         WHERE c.is_on IS NOT TRUE AND (a.start_ns < u.end_ns) IS NOT TRUE
         GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
-
-
-def overlong_kernels(store: Store) -> str:
-    """A query for the kernels that end far past the next one, which starts at `next_ns`."""
-    # The kernels of a graph may run side by side whatever stream they are given.
-    return f"""
-        SELECT process, k.rowid AS position, start_ns, lead(start_ns) OVER turns AS next_ns,
-               end_ns - lead(end_ns) OVER turns AS error_ns
-        FROM raw.kernels k
-        WHERE graph_exec IS NULL AND end_ns >= start_ns AND coalesce(queue, stream) NOT NULL
-          AND NOT EXISTS (FROM {calls(store, GRAPH_LAUNCH)} g
-                          WHERE g.process = k.process AND g.correlation_id = k.correlation_id)
-        WINDOW turns AS (PARTITION BY process, device, queue, stream ORDER BY start_ns, end_ns)
-        QUALIFY error_ns > {_OVERLAP_SLACK_NS}"""
 
 
 def _find_impossible_times(store: Store, found: dict[int | None, list[Finding]]) -> Counter[int]:

@@ -59,8 +59,7 @@ class SelectableStore:
         link_launches(self._store)
         for table in [*TABLES, "launches"]:
             self._execute(f"DELETE FROM raw.{table} WHERE process IN (SELECT unnest(?))", [removed])
-        forgotten = self._store.findings.forget(set(removed))
-        self._store.notices[:] = [line for line in self._store.notices if line not in forgotten]
+        self._store.withdraw(self._store.findings.forget(set(removed)))
 
     def devices(self, processes: Collection[int] | None = None) -> Collection[int]:
         tables = (table.name for table in TABLES.values() if "device" in table.columns)

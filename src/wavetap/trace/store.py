@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,7 @@ class NeedsEvents(Exception):
 class Store:
     # What suits `insert`: two of DuckDB's row groups. Fewer go in less than half as fast.
     batch_rows = 2 * 122_880
+    keeps_events = True
 
     def __init__(self, expected_events: int = 0) -> None:
         """A wrong guess costs only time."""
@@ -43,6 +44,7 @@ class Store:
         self.inputs: list[Path] = []  # Files that no export may replace.
         self.notices: list[str] = []
         self.findings = Findings()
+        self.reported: list[str] = []  # The findings' lines as they came, with repeats.
         self.thread_traces: list[RawTrace] = []
         self.decoded_traces: list[DecodedTrace] = []
         # Where the user says that the thread-trace decoder is. An input never does.
@@ -50,6 +52,7 @@ class Store:
         self.rocm_root: Path | None = None
         self.texts = TextTable()
         self.process_count = 0
+        self.whole_processes: set[object] = set()  # The identities of those that lack nothing.
         self._published_texts = 0
         self._identities: set[object] = set()
 
@@ -81,9 +84,16 @@ class Store:
         """A notice that bears on whether the trace is complete."""
         notice = notice or finding.text
         self.notice(notice)
+        self.reported.append(notice)
         same = self.findings.by_notice.setdefault(notice, [])
         if not same or (finding.process is not None and finding not in same):
             same.append(finding)
+
+    def withdraw(self, lines: Collection[str]) -> None:
+        """Notices that no longer hold, with their findings."""
+        self.notices[:] = [line for line in self.notices if line not in lines]
+        for line in lines:
+            self.findings.by_notice.pop(line, None)
 
     def text_id(self, text: str) -> int:
         return self.texts.number(text)

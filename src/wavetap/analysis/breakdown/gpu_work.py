@@ -15,9 +15,9 @@ from wavetap.analysis.scratch import classify_names, has_table
 from wavetap.common.symbols import communicates
 from wavetap.schema.vocabulary import copy_name
 from wavetap.trace.enclosing import store_enclosing
-from wavetap.trace.integrity import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.links import launch_pieces, link_launches
 from wavetap.trace.origins import work_origin
+from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wavetap.schema.tables import OPERATOR
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import has_origins, work_origin
+from wavetap.trace.overlong import believable
 from wavetap.trace.python_stacks import stacks_of
 from wavetap.trace.store import Store
 
@@ -34,8 +35,9 @@ def _work(store: Store) -> str:
     columns = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
     return " UNION ALL ".join(
         f"""SELECT t.process, t.name, t.end_ns - t.start_ns AS duration, {columns}
-        FROM raw.{table} t LEFT JOIN raw.launches l USING (process, correlation_id) {joins}
-        WHERE t.end_ns - t.start_ns NOT NULL"""
+        FROM {believable(store, table)} t
+        LEFT JOIN raw.launches l USING (process, correlation_id) {joins}
+        WHERE t.end_ns >= t.start_ns"""
         for table in ("kernels", "memory_copies", "memsets")
     )
 

@@ -10,6 +10,7 @@ from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations
 from wavetap.analysis.summary.tallied_store import BUSY, COPY, KERNEL, MEMSET, TIMED, TalliedStore
 from wavetap.analysis.summary.tally import COUNTED, Tally, totals
 from wavetap.schema.tables import SYNC_CATEGORY
+from wavetap.trace.overlong import believable
 from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
 
@@ -128,7 +129,7 @@ def _durations(store: Store) -> Tally:
         queries.append(
             f"""SELECT {store.text_id(category) if category else "category"} AS category,
                 {name} AS name, end_ns - start_ns AS duration
-            FROM raw.{table} WHERE duration NOT NULL AND {is_shown}"""
+            FROM {believable(store, table)} WHERE duration >= 0 AND {is_shown}"""
         )
     tally = Tally()
     for batch in store.batches(" UNION ALL ".join(queries)):
@@ -157,7 +158,7 @@ def _intervals(store: Store) -> Tally:
     if isinstance(store, TalliedStore):
         return store.tally
     work = " UNION ALL ".join(
-        f"""SELECT process, device, start_ns, end_ns FROM raw.{table}
+        f"""SELECT process, device, start_ns, end_ns FROM {believable(store, table)}
         WHERE end_ns >= start_ns AND device NOT NULL"""
         for table in BUSY
     )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wavetap.analysis.summary.tally import Tally
 from wavetap.readers import read_inputs
 from wavetap.schema.tables import OPERATOR, SYNC_CATEGORY
+from wavetap.trace.overlong import OVERLAP_SLACK_NS
 from wavetap.trace.store import Columns, NeedsEvents, Store
 from wavetap.trace.waiting_rows import row_count
 
@@ -29,24 +30,30 @@ TIMED = {
 BUSY = ["kernels", "memory_copies", "memsets"]
 
 
-def read_for_summary(inputs: Iterable[str | os.PathLike[str]], salvage: bool) -> Store:
+def read_for_summary(
+    inputs: Iterable[str | os.PathLike[str]], salvage: bool, is_part: bool = False
+) -> Store:
     """A TalliedStore, unless the trace needs joins."""
     inputs = list(inputs)
     try:
         store = TalliedStore()
-        read_inputs(inputs, salvage, show_progress=True, into=store)
+        read_inputs(inputs, salvage, show_progress=True, into=store, is_part=is_part)
+        if store.queues.worst_overrun() > OVERLAP_SLACK_NS:
+            raise NeedsEvents
         store.is_read = True
         return store
     except NeedsEvents:
-        return read_inputs(inputs, salvage, show_progress=True)
+        return read_inputs(inputs, salvage, show_progress=True, is_part=is_part)
 
 
 class TalliedStore(Store):
     batch_rows = 1 << 15  # These stay in the processor's cache.
+    keeps_events = False
 
     def __init__(self) -> None:
         super().__init__()
         self.tally = Tally()
+        self.queues = Tally()  # Only to notice a kernel that ends far past a later one.
         self.is_read = False
 
     @property
@@ -67,15 +74,25 @@ class TalliedStore(Store):
         self.passed_events[process] += row_count(columns)
         category, name = TIMED[table]
         start, end = columns["start_ns"], columns["end_ns"]
+        if np.ma.filled(start, 1).min(initial=1) <= 0:  # It may have no usable time.
+            raise NeedsEvents
         keys = columns["category"] if category is None else self.text_id(category)
-        is_left_out = table == "device_events" and keys == self.text_id(SYNC_CATEGORY)
+        is_backward = np.asarray(end) < np.asarray(start)
+        is_left_out = is_backward | (
+            table == "device_events" and keys == self.text_id(SYNC_CATEGORY)
+        )
         names, *times = _present(is_left_out, columns[name], start, end)
         if category is None:
             keys, *_ = _present(is_left_out, columns["category"], start, end)
         self.tally.add_durations(keys, names, times[1] - times[0])
         if table in BUSY:
-            is_backward = np.asarray(end) < np.asarray(start)
             self.tally.add_intervals(process, *_present(is_backward, columns["device"], start, end))
+        if table == "kernels":
+            queue, stream, device = (np.asarray(columns[c]) for c in ("queue", "stream", "device"))
+            # Two queues with one key cost only a second reading.
+            keys = (queue * 0x9E3779B1 + stream * 1021 + device).astype(np.int32)
+            is_exempt = is_backward | ~np.ma.getmaskarray(columns["graph_exec"])
+            self.queues.add_intervals(process, *_present(is_exempt, keys, start, end))
 
 
 def _present(is_left_out: Any, *columns: NDArray[Any]) -> list[NDArray[Any]]:

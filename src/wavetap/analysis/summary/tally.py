@@ -21,7 +21,7 @@ _FIGURES = np.dtype(
     + [(name, "<i8") for name in ("min", "max")]
     + [(name, "<f8") for name in ("stddev", "median", "p99")]
 )
-_COVERAGE = np.dtype([*_KEY, ("covered", "<i8"), ("first", "<i8"), ("last", "<i8")])
+_COVERAGE = np.dtype([*_KEY, *((name, "<i8") for name in ("covered", "first", "last", "overrun"))])
 _READ_ROWS = 1 << 16
 
 
@@ -54,8 +54,13 @@ class Tally:
     def coverage(self) -> Iterator[tuple[int, int, int, int]]:
         """The two keys, the length of the intervals' union, and their span."""
         rows = self._result(tools().wavetap_tally_coverage, _COVERAGE)
-        for minor, major, covered, first, last in rows.tolist():
+        for minor, major, covered, first, last, _ in rows.tolist():
             yield major, minor, covered, last - first
+
+    def worst_overrun(self) -> int:
+        """The most by which an interval outlasts a later one with the same keys."""
+        rows = self._result(tools().wavetap_tally_coverage, _COVERAGE)
+        return int(rows["overrun"].max(initial=0))
 
     def counted(self) -> Iterator[NDArray[np.void]]:
         """Each distinct duration of each key, as COUNTED."""

@@ -1,6 +1,7 @@
 """Turns one process's records into rows."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from wavetap.readers.capture.ring import Ring, hold_ring
 from wavetap.readers.capture.stacks import read_stacks
 from wavetap.readers.capture.texts import Texts, null_where
 from wavetap.readers.capture.thread_traces import read_thread_traces
+from wavetap.readers.capture.wiped import is_wiped_code
 from wavetap.readers.peer_copies import corrected_batch
 from wavetap.readers.reader import Reading
 from wavetap.schema import tables
@@ -60,21 +62,25 @@ _MENTIONS = {
 
 
 def read_process(reading: Reading) -> None:
-    with seekable_file(reading.path) as plain, plain.open("rb") as file, ExitStack() as held:
-        header = read_header(reading, file)
+    with ExitStack() as held:
+        plain = held.enter_context(seekable_file(reading.path, reading.damaged))
+        header = read_header(reading, file := held.enter_context(plain.open("rb")))
         if header is None:
             return
         id_span = int(header["ring_id_span"])
         ring = hold_ring(reading.path, id_span, held) if id_span else Ring()
-        events = EventsFile(reading, file, header, ring)
         identity = (decode(header["host"]), int(header["pid"]), int(header["start_unix_ns"]))
         process = reading.new_process(identity)
-        if process is not None:
-            reading.naming = recorded_naming(reading.path)
-            try:
-                _ProcessReader(reading, events, header, process).read()
-            except (OverflowError, ValueError):
-                reading.damaged("damaged: a record holds an impossible value")
+        if process is None:
+            return
+        reading.naming = recorded_naming(reading.path)
+        events = EventsFile(reading, file, header, ring)
+        try:
+            _ProcessReader(reading, events, header, process).read()
+        except (OverflowError, ValueError):
+            reading.damaged("damaged: a record holds an impossible value")
+        if header["exit_ns"] and not events.has_turned and not reading.is_lacking:
+            reading.store.whole_processes.add(identity)
 
 
 class _ProcessReader:
@@ -106,6 +112,8 @@ class _ProcessReader:
         if self._facts.about["code_object"] or self._file.chunks.get("PcSample"):
             for code_object, path in saved_code_objects(self._reading.path).items():
                 self._facts.about["code_object"][code_object]["file"] = path
+                if Path(path).exists() and is_wiped_code(Path(path)):
+                    self._reading.damaged(f"damaged: {Path(path).name} was wiped with zeros")
         read_kernel_samples(self._reading, self._file, self._texts, self._process)
         traced = self._facts.about.get("thread_trace", {})
         read_thread_traces(self._reading, self._process, int(self._header["pid"]), traced)

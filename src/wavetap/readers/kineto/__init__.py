@@ -1,6 +1,5 @@
 """Reads the JSON of PyTorch's profiler, Kineto, from either vendor's GPUs."""
 
-import re
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -8,55 +7,79 @@ from typing import Any
 
 import duckdb
 
-from wavetap.common.files import head_text
-from wavetap.readers.json_stream import JsonStream, TruncatedJson, open_json
-from wavetap.readers.kineto.events import EventReader
+from wavetap.errors import WavetapError
+from wavetap.readers.chrome_format import Writer, writer_of
+from wavetap.readers.json_stream import InvalidJson, JsonStream, TruncatedJson, open_json
 from wavetap.readers.kineto.facts import FACT_KEYS
+from wavetap.readers.kineto.ranks import RankReaders
+from wavetap.readers.kineto.values import BadValue
 from wavetap.readers.reader import Format, Reading
 
-# Many tools write Chrome's trace format, so it takes a key or a category that is Kineto's own.
-_SIGNS = re.compile(
-    r'"(deviceProperties|computeProperties|baseTimeNanoseconds|distributedInfo)"\s*:'
-    r'|"cat"\s*:\s*"(cpu_op|user_annotation|python_function|cuda_runtime|ac2g|gpu_memcpy)"'
-    r'|"External id"\s*:'
-)
+_EVENTS_KEY = "traceEvents"
 
 
 def _recognises(path: Path, head: bytes) -> bool:
-    text = head_text(head)
-    is_versioned_trace = '"schemaVersion"' in text and '"traceEvents"' in text
-    return text.lstrip().startswith(("{", "[", "//", "/*", "```")) and (
-        is_versioned_trace or bool(_SIGNS.search(text))
-    )
+    return writer_of(path, head) is Writer.KINETO
 
 
-def _events(reading: Reading, document: JsonStream, facts: dict[str, Any]) -> Iterator[Any]:
-    if document.peek() == "[":
-        yield from document.values()
-        return
-    has_events = False
-    for key in document.members():
-        if key == "traceEvents":
-            has_events = True
-            yield from document.values()
-        elif key in FACT_KEYS:
-            facts[key] = document.value()
-    if not has_events:
-        raise reading.error('a PyTorch trace has "traceEvents" at its top level, and this has none')
+class _Walk:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._facts: dict[str, Any] = {}
+        self._broken_count = 0
+        self._first_broken = ""
 
-
-def _read(reading: Reading) -> None:
-    facts: dict[str, Any] = {}
-    reader = EventReader(reading)
-    try:
+    def read(self) -> None:
+        reading, ranks = self._reading, RankReaders(self._reading)
         try:
             # Times are microseconds with three decimals, which can be more than a double holds.
             with open_json(reading, parse_float=Decimal) as document:
-                for event in _events(reading, document, facts):
-                    reader.read(event, document)
+                for event in self._events(document):
+                    try:
+                        ranks.read(event)
+                    except BadValue as error:
+                        self._on_broken(document.error(f"in the event that ends here, {error}"))
         except TruncatedJson:
             reading.damaged("truncated: the JSON ends early")
-        reader.finish(facts)
+        if self._broken_count:
+            count, first = self._broken_count, self._first_broken
+            reading.lacks(f"broken events left out: {count:,} (the first at {first})")
+        ranks.finish(self._facts)
+
+    def _events(self, document: JsonStream) -> Iterator[Any]:
+        if document.peek() == "[":
+            yield from document.sound_objects("ph", self._on_broken)
+            return
+        has_events = False
+        try:
+            for key in document.members():
+                if key == _EVENTS_KEY:
+                    has_events = True
+                    yield from document.sound_objects("ph", self._on_broken)
+                elif key in FACT_KEYS:
+                    self._facts[key] = document.value()
+        except InvalidJson as error:
+            self._reading.damaged(self._cause(error))
+            if not has_events and (has_events := document.seek_member(_EVENTS_KEY)):
+                yield from document.sound_objects("ph", self._on_broken)
+        if not has_events:
+            raise self._reading.error(
+                f'a PyTorch trace has "{_EVENTS_KEY}" at its top level, and this has none'
+            )
+
+    def _on_broken(self, error: WavetapError, count: int = 1) -> None:
+        if not self._reading.salvage:
+            self._reading.damaged(self._cause(error))
+        self._first_broken = self._first_broken or self._cause(error)
+        self._broken_count += count
+
+    def _cause(self, error: WavetapError) -> str:
+        return str(error).removeprefix(f"{self._reading.path}: ")
+
+
+def _read(reading: Reading) -> None:
+    try:
+        _Walk(reading).read()
     except (ValueError, TypeError, ArithmeticError, duckdb.ConversionException) as error:
         cause = str(error).splitlines()[0]
         raise reading.error(f"damaged PyTorch trace: a value is bad ({cause})") from error

@@ -8,7 +8,6 @@ from typing import Any
 
 from wavetap.common.symbols import demangle
 from wavetap.readers.importer import HOST, ImportedProcess, Row
-from wavetap.readers.json_stream import JsonStream
 from wavetap.readers.kineto.facts import describe
 from wavetap.readers.kineto.launches import LaunchDetails, take_shape
 from wavetap.readers.kineto.stacks import store_stacks
@@ -35,6 +34,7 @@ _OLDER_CATEGORIES = {
 _GPU_CATEGORIES = {"kernel", "gpu_memcpy", "gpu_memset", "cuda_sync", "gpu_user_annotation"}
 # Kineto files other things, such as its own overhead, under made-up processes.
 _HOST_CATEGORIES = {"cpu_op", "user_annotation", "python_function", "cuda_runtime", "cuda_driver"}
+_WRAPPING_CATEGORIES = {"user_annotation", "python_function"}
 _USUAL_CATEGORIES = _GPU_CATEGORIES | _HOST_CATEGORIES
 # Arrows only repeat the correlation ids and sequence numbers of the events at their ends.
 _ARROWS = ("s", "t", "f")
@@ -48,42 +48,44 @@ _CPU_MEMORY = 0  # c10::DeviceType
 
 
 class EventReader:
-    """A trace is one process's."""
+    """For one process's events. Raises BadValue, and then has taken nothing of that event."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._process = ImportedProcess(reading)
         self._first_ns: int | None = None
-        self._details = LaunchDetails(reading.store)
-        self._pid: int | None = None
+        self._details = LaunchDetails(reading.store, self._process.number)
+        self._pids: dict[int | None, bool] = {}  # Of host events, with whether each did work.
         self._program_names: dict[object, str] = {}
         self._thread_names: dict[int | None, str] = {}
         self._unread: Counter[str] = Counter()
 
-    def read(self, event: Any, document: JsonStream) -> None:
-        try:
-            if not (type(event) is dict and event) and not mapping(event, "traceEvents[]"):
-                return
-            phase = event.get("ph")
-            if phase in ("X", "i", "I", "C"):
-                self._read_event(event, phase)
-            elif phase == "M":
-                self._read_name(event)
-            elif phase not in _ARROWS:
-                self._unread[text(phase, "ph")] += 1
-        except BadValue as error:
-            raise document.error(f"in the event that ends here, {error}") from error
+    def read(self, event: dict[str, Any]) -> None:
+        phase = event.get("ph")
+        if phase in ("X", "i", "I", "C"):
+            self._read_event(event, phase)
+        elif phase == "M":
+            self._read_name(event)
+        elif phase not in _ARROWS:
+            self._unread[text(phase, "ph")] += 1
 
     def finish(self, facts: dict[str, Any]) -> None:
         process = self._process
+        pids = self._own_pids()
+        if len(pids) > 1:
+            self._reading.merged_pids += pids
+            self._details.apply()
+            process.discard()
+            return
+        pid = pids[0] if pids else None
         process.facts.setdefault("start_ns", self._first_ns)
         describe(process, facts)
-        title = self._program_names.get(str(self._pid))  # A program may set it to its arguments.
-        process.facts |= {"pid": self._pid, "command": title and masked(title)}
+        title = self._program_names.get(str(pid))  # A program may set it to its arguments.
+        process.facts |= {"pid": pid, "command": title and masked(title)}
         for tid, thread in process.known["threads"].items():
             thread["name"] = self._thread_names.get(tid)
+        self._details.apply()
         process.finish()
-        self._details.apply(process.number)
         store_stacks(self._reading.store, process.number)
         for phase, count in self._unread.items():
             self._reading.store.notice(
@@ -111,7 +113,7 @@ class EventReader:
         start_ns = nanoseconds(event, "ts")
         end_ns = start_ns + (nanoseconds(event, "dur") if phase == "X" else 0)
         row: Row = {"start_ns": start_ns, "end_ns": end_ns}
-        if self._first_ns is None or start_ns < self._first_ns:
+        if start_ns > 0 and (self._first_ns is None or start_ns < self._first_ns):
             self._first_ns = start_ns
         if category == "trace":
             process.facts |= row
@@ -130,8 +132,9 @@ class EventReader:
             table = _fill_work(row, category, name, arguments)
         else:
             row["tid"] = integer(event.get("tid"), "tid")
-            if category in _HOST_CATEGORIES and event.get("pid") != self._pid:
-                self._note_pid(event.get("pid"))
+            if category in _HOST_CATEGORIES:
+                pid = integer(event.get("pid"), "pid")
+                self._pids[pid] = self._pids.get(pid) or category not in _WRAPPING_CATEGORIES
             table = self._fill_host(row, category, name, arguments, phase)
         kept = {
             key: value if type(value) is int else as_argument(value)
@@ -140,14 +143,11 @@ class EventReader:
         }
         process.add(table, row, kept)
 
-    def _note_pid(self, value: Any) -> None:
-        pid = integer(value, "pid")
-        if self._pid not in (None, pid):
-            raise self._reading.error(
-                f"it holds processes {self._pid} and {pid}, and does not say whose GPU work is "
-                "whose; give the traces that were merged into it instead"
-            )
-        self._pid = pid
+    def _own_pids(self) -> list[int]:
+        """PyTorch files a Python thread that ran no operator under pid 0."""
+        named = {pid: works for pid, works in self._pids.items() if pid is not None and pid > 0}
+        unnamed = [pid for pid in self._pids if pid is not None]
+        return [pid for pid, works in named.items() if works] or list(named) or unnamed[:1]
 
     def _fill_host(
         self, row: Row, category: str, name: str, arguments: dict[str, Any], phase: str

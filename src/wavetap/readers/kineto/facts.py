@@ -4,6 +4,7 @@ from typing import Any
 
 from wavetap.readers.importer import HOST, ImportedProcess, Row
 from wavetap.readers.kineto.values import integer, mapping
+from wavetap.trace.missing_ranks import WORLD_SIZE
 
 _PROPERTIES = [
     *(f"{api}_{part}_version" for api in ("cuda", "hip") for part in ("runtime", "driver")),
@@ -27,9 +28,10 @@ def describe(process: ImportedProcess, facts: dict[str, Any]) -> None:
     if (start_ns := process.facts.get("start_ns")) is not None:
         base = integer(facts.get("baseTimeNanoseconds"), "baseTimeNanoseconds")
         process.facts["start_unix_ns"] = start_ns + (base or 0)
-    for name in _PROPERTIES:
-        if name in facts:
-            row = {"subject": "process", "id": 0, "name": name, "value": str(facts[name])}
+    told = {name: facts.get(name) for name in _PROPERTIES}
+    for name, value in (told | {WORLD_SIZE: distributed.get("world_size")}).items():
+        if value is not None:
+            row = {"subject": "process", "id": 0, "name": name, "value": str(value)}
             process.add("properties", row)
     process.flush()
     listed = (mapping(entry, "deviceProperties") for entry in facts.get("deviceProperties") or [])

@@ -38,11 +38,12 @@ def _shape(*sizes: int, in_threads: bool) -> Row:
 
 
 class LaunchDetails:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, process: int) -> None:
+        self._store, self._process = store, process
+        self._table = f"launch_details_{process}"
         self._rows: list[Row] = []
         columns = ", ".join(f"{name} BIGINT" for name in _COLUMNS)
-        store.database.execute(f"CREATE OR REPLACE TABLE raw.launch_details ({columns})")
+        store.database.execute(f"CREATE TABLE raw.{self._table} ({columns})")
 
     def note(self, name: str, correlation_id: int | None, arguments: dict[str, Any]) -> None:
         """Takes a launch's shape out of its arguments."""
@@ -57,17 +58,17 @@ class LaunchDetails:
         if len(self._rows) >= _BATCH_ROWS:
             self._flush()
 
-    def apply(self, process: int) -> None:
+    def apply(self) -> None:
         self._flush()
         for table, names in _DETAILS.items():
             # A kernel's own grid is a copy of the call's, without saying in what unit.
             first, second = ("d", "t") if table == "kernels" else ("t", "d")
             changes = (f"{name} = coalesce({first}.{name}, {second}.{name})" for name in names)
             self._store.database.execute(
-                f"""UPDATE raw.{table} t SET {", ".join(changes)} FROM raw.launch_details d
-                WHERE t.process = {process} AND t.correlation_id = d.correlation_id"""
+                f"""UPDATE raw.{table} t SET {", ".join(changes)} FROM raw.{self._table} d
+                WHERE t.process = {self._process} AND t.correlation_id = d.correlation_id"""
             )
-        self._store.database.execute("DROP TABLE raw.launch_details")
+        self._store.database.execute(f"DROP TABLE raw.{self._table}")
 
     def _flush(self) -> None:
         if self._rows:
@@ -79,5 +80,5 @@ class LaunchDetails:
                 )
                 for name in _COLUMNS
             }
-            self._store.insert("launch_details", columns)
+            self._store.insert(self._table, columns)
             self._rows.clear()
