@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/communication.h"
 #include "core/hardware_request.h"
 #include "core/thread_log.h"
 #include "rocm/catalog.h"
@@ -100,6 +101,9 @@ uint64_t passes_of(const abi::DispatchInfo& dispatch) {
   std::lock_guard lock(service->mutex);
   std::optional<Request>& request = service->request;
   if (!service->is_on || !request || !request->replays() || !request->choose(dispatch)) return 0;
+  // Run again, it would wait for ever for the other GPUs.
+  const Symbol* symbol = symbol_of(dispatch.kernel_id);
+  if (symbol && communication::role_of(symbol->name) != communication::kNone) return 1;
   return std::max<size_t>(request->measurable_groups_of(dispatch.agent_id).size(), 1);
 }
 

@@ -137,6 +137,23 @@ def test_what_cannot_be_measured_says_why_and_a_kill_keeps_the_rest(stand_in, tm
     assert recording.stderr.count("dcgmi profile --pause") == 1
 
 
+def test_no_kernel_that_may_wait_for_another_gpu_is_replayed(stand_in, tmp_path):
+    waiting = [
+        "_ZN4vllm26cross_device_reduce_1stageI13__nv_bfloat16Li8EEEvPNS_8RankDataE",
+        "_ZN12_GLOBAL__N_126multimem_all_reduce_kernelIfLi16EEEvPT_",
+        "_ZN4c10d16symmetric_memory14barrier_kernelEPPjiiim",
+        "_ZN7deep_ep9intranode8dispatchILi8EEEvi",
+        "_ZN10flashinfer15trtllm_alltoall27computeCountAndIndiceDeviceEPi",
+        "kernel_all_gather_gemm",
+    ]
+    computing = ["triton_poi_fused_all_reduce_mul_0", "_Z4gemmIN4nccl4TypeEEvv"]
+    launches = "; ".join(f"launch({name!r})" for name in waiting + computing)
+    recording = stand_in.record(tmp_path, ["--pmc", READ], launches)
+    measured = """SELECT mangled_name, value NOT NULL FROM counters c
+        JOIN kernels k ON k.id = kernel_event_id"""
+    assert dict(recording.rows(measured)) == {n: n in computing for n in waiting + computing}
+
+
 @pytest.mark.parametrize(
     ("part", "reason", "remedy"),
     [

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from support.commands import wavetap as command
-from support.rocm_counters import COUNTERS, counting_stream, instances
+from support.rocm_counters import COUNTERS, KERNELS, counting_stream, instances
 
 import wavetap
 
@@ -124,6 +124,15 @@ def test_a_replayed_kernel_has_every_counter_once_and_is_traced_once(rocm):
     assert sorted(sql(recording.capture, "SELECT dispatch_id FROM kernels")) == [
         (number,) for number in range(1, 5)
     ]
+
+
+def test_a_kernel_that_waits_for_other_gpus_is_not_replayed(rocm, monkeypatch):
+    monkeypatch.setitem(KERNELS, "scale", "_ZN5aiter26cross_device_reduce_2stageIDF16bLi8EEEvPi.kd")
+    options = "--replay-mode kernel --pmc SQ_WAVES SQ_INSTS --pmc SQ_LEVEL"
+    found = measured(count(rocm, ["add 0", "scale 0"], options, replays=True).capture)
+    assert found[1] == expected({1: "SQ_WAVES SQ_INSTS SQ_LEVEL"})[1]
+    assert found[2]["SQ_WAVES"] == instances("SQ_WAVES", 2)
+    assert "--replay-mode application" in found[2]["SQ_LEVEL"]
 
 
 def test_without_kernel_replay_the_program_runs_for_each_pass(rocm):

@@ -15,6 +15,7 @@ _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_demangle": (_POINTER, [ctypes.c_char_p]),
     "wavetap_bare_name": (_POINTER, [ctypes.c_char_p]),
+    "wavetap_communicates": (_INTEGER, [ctypes.c_char_p]),
     "wavetap_masked_command": (_POINTER, [ctypes.c_char_p, ctypes.c_size_t]),
     "wavetap_find_definitions": (_POINTER, [ctypes.c_char_p] * 2),
     "wavetap_lack_of_definitions": (_POINTER, [ctypes.c_char_p] * 2),
