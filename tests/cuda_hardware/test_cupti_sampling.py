@@ -76,6 +76,9 @@ def test_pc_samples_are_counted_once_and_resolve_from_the_saved_cubin(stand_in, 
     assert set(settings_told(recording)) == {"every 2^10 cycles"}
     for words in ["interval is 1024 cycles", "Raise --pc-sampling-interval", "library: 7"]:
         assert recording.stderr.count(words) == 1
+    assert "no effect" not in recording.stderr
+    verdict = wavetap("check", recording.capture, status=1).stdout
+    assert re.search("problem: .*buffer overflowed", verdict) and "unknown" not in verdict
     total = recording.value("SELECT sum(count) FROM pc_samples")
     assert f"{total:,} PC samples: wavetap hotspots {recording.capture}\n" in recording.stderr
     assert set(recording.rows(BY_KERNEL)) == {

@@ -85,6 +85,18 @@ def test_dropped_samples_are_a_problem_and_invalid_ones_a_note(host_trap):
     assert "PC samples left out because the hardware marked them invalid: 2" in verdicts[0]["notes"]
 
 
+def test_no_count_of_lost_samples_is_not_a_count_of_none(rocm, tmp_path):
+    script = Script().load(7, content=b"code").run("add 0").sample("host_trap")
+    options = [*HOST_TRAP, "--pc-sampling-interval=100", "--kernel-include-regex=scale"]
+    recording = script.record(rocm, *options)
+    assert "no effect on AMD's PC samples" in recording.stderr
+    assert "no effect" not in wavetap("record", "--echo", *options).stderr  # It may be NVIDIA's.
+    wavetap("convert", recording.capture, "-f", "parquet", "-d", tmp_path)
+    for trace in (recording.capture, tmp_path):
+        verdict = json.loads(wavetap("check", trace, "--format=json").stdout)[0]
+        assert verdict["lost"] is None and "PC samples were lost" in " ".join(verdict["notes"])
+
+
 def test_code_objects_are_saved_whole_or_missed_aloud(host_trap):
     files = host_trap.rows("SELECT code_object, file FROM code_objects")
     assert {id_: file and Path(file).read_bytes() for id_, file in files} == {

@@ -17,6 +17,7 @@ NOTHING_RECORDED = (
     "nothing was recorded: the program used no GPU and set no markers while recording was on, "
     "or it is linked statically, or a wrapper cleared its environment"
 )
+_UNCOUNTED_SAMPLES = "it is unknown how many PC samples were lost: AMD's SDK discards that count"
 
 _WORK = [table.name for table in TABLES.values() if table.is_launched]
 _TIMED = ["regions", *_WORK]
@@ -85,6 +86,7 @@ def inspect(store: Store) -> list[Inspection]:
     )
     missing = _find_missing_kernels(store, outcomes, found)
     impossible = _find_impossible_times(store, found)
+    sampled = _sampled_on_amd(store)
 
     inspections = []
     for process, pid, host, rank, start_ns in store.rows(
@@ -93,6 +95,9 @@ def inspect(store: Store) -> list[Inspection]:
         outcome = outcomes[process]
         if outcome.is_partial:
             found[process].append(Finding("recording was on for only a part of its run", False))
+        if process in sampled:
+            found[process].append(Finding(_UNCOUNTED_SAMPLES, False))
+        counts_losses = outcome.ending != Outcome.ending and process not in sampled
         verdict = Verdict(
             pid=pid,
             host=None if host is None else store.texts[host],
@@ -100,13 +105,22 @@ def inspect(store: Store) -> list[Inspection]:
             ending=outcome.ending,
             exit_status=outcome.exit_status,
             events=events[process],
-            lost=outcome.lost if outcome.lost or outcome.ending != Outcome.ending else None,
+            lost=outcome.lost if outcome.lost or counts_losses else None,
             unfinished=unfinished[process],
             missing_kernels=missing[process],
             impossible_times=impossible[process] + outcome.untimed,
         )
         inspections.append(Inspection(process, start_ns, verdict, found[process]))
     return inspections
+
+
+def _sampled_on_amd(store: Store) -> set[int]:
+    """Only AMD's samples have a mask of lanes. The collector's property is there without any."""
+    rows = store.rows(
+        f"""SELECT process FROM raw.pc_samples WHERE exec_mask <> 0 UNION
+        SELECT process FROM raw.properties WHERE name = {store.text_id("pc_sampling")}"""
+    )
+    return {process for (process,) in rows}
 
 
 def _judged(verdict: Verdict, findings: list[Finding]) -> Verdict:

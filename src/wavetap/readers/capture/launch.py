@@ -18,6 +18,7 @@ from wavetap.trace.kernel_names import Naming
 _FAILURE = re.compile(
     r"GPU work (is not recorded|is missing|may be missing)|(CUPTI|rocprofiler-sdk) answered"
     r"|^recording of process|^no room|lack of memory|^OpenMP is not recorded"
+    r"|are missing: (beside counters|ROCm cannot|the GPU's buffer|.* came without its file)"
 )
 
 
