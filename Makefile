@@ -14,10 +14,10 @@ test: test-packages install $(VENV)/.dev
 	$(BIN)/python -m compileall -q src
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
-soak: install $(VENV)/.dev
+soak: test-packages install $(VENV)/.dev
+	$(BIN)/pytest -n auto -m soak
 	WAVETAP_TEST_KILLS=1000 $(BIN)/pytest -n auto tests/survival/test_kills.py
-	WAVETAP_TEST_ALL_DOCS=1 $(BIN)/pytest tests/docs
-	WAVETAP_TEST_RANKS=1024 $(BIN)/pytest tests/many_ranks/test_cluster.py
+	WAVETAP_TEST_ALL_DOCS=1 $(BIN)/pytest -n auto tests/docs
 
 lint: install $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,7 +2,9 @@
 
 import shutil
 import sys
+import tarfile
 
+import pytest
 from support import perfetto
 from support.commands import REPOSITORY, run
 
@@ -26,6 +28,16 @@ def built_wheel(source, directory):
     return wheel
 
 
+def test_the_source_archive_holds_all_that_is_built(tmp_path):
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, REPOSITORY)
+    with tarfile.open(*tmp_path.glob("*.tar.gz")) as archive:
+        packed = {name.partition("/")[2] for name in archive.getnames()}
+    sources = [*REPOSITORY.glob("native/**/*.*"), *REPOSITORY.glob("src/**/*.*")]
+    needed = {str(path.relative_to(REPOSITORY)) for path in sources if path.suffix != ".pyc"}
+    assert needed | {"CMakeLists.txt", "pyproject.toml"} <= packed
+
+
+@pytest.mark.soak
 def test_records_and_converts_once_installed(tmp_path, monkeypatch):
     monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # Optimising would double the time.
     source = tmp_path / "source"

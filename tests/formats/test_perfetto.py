@@ -95,8 +95,9 @@ def test_nesting_deeper_than_perfetto_allows(tmp_path):
     assert perfetto.slices(trace) == Counter(("deep", 1 + d, 5000 - 2 * d) for d in depths)
 
 
-def test_many_batches_lose_nothing(tmp_path):
-    write_training_capture(tmp_path / "in.events", 420_000)
+@pytest.mark.parametrize("launches", [2_000, pytest.param(140_000, marks=pytest.mark.soak)])
+def test_a_training_run_loses_nothing(launches, tmp_path):
+    write_training_capture(tmp_path / "in.events", 3 * launches)
     totals = """SELECT count(*), sum(duration_ns) FROM (SELECT duration_ns
         FROM kernels UNION ALL SELECT duration_ns FROM regions)"""
     expected = wavetap(
@@ -108,7 +109,7 @@ def test_many_batches_lose_nothing(tmp_path):
         "SELECT count(*) FROM flow",
         "SELECT count(extract_arg(arg_set_id, 'debug.range')) FROM slice",
     )
-    assert (found, flows, ranges) == ([(expected,)], [(140_000,)], [(140_000,)])
+    assert (found, flows, ranges) == ([(expected,)], [(launches,)], [(launches,)])
 
 
 def test_hosts_with_equal_ids_do_not_collide(tmp_path):
@@ -214,6 +215,7 @@ def test_a_slice_that_ends_before_it_starts_is_reported(tmp_path):
     assert perfetto.rows(tmp_path / "out_results.pftrace", kept) == [(50, 0, 40), (60, 10, 70)]
 
 
+@pytest.mark.soak
 def test_long_work_shows_progress_on_a_terminal_only(tmp_path):
     write_training_capture(tmp_path / "in.events", 2_400_000)
     arguments = ["convert", tmp_path / "in.events", "-f", "pftrace", "-d", tmp_path]

@@ -1,4 +1,4 @@
-"""On a real Dask scheduler with separate workers. `make soak` runs it all with 1,024 ranks."""
+"""On a real Dask scheduler with separate workers."""
 
 import json
 import os
@@ -14,8 +14,6 @@ from generated_job import END_JITTER_NS, Job
 from support.commands import refusal, wavetap
 from support.perfetto import timeline_contents
 
-RANKS = int(os.environ.get("WAVETAP_TEST_RANKS", 24))
-IS_FULL = RANKS >= 1024
 IMPATIENT = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
 
 
@@ -28,7 +26,7 @@ def patient():
 
 @pytest.fixture(scope="module")
 def capture(tmp_path_factory):
-    job = Job(RANKS, steps=6, kernels_a_step=4, straggler=5)
+    job = Job(24, steps=6, kernels_a_step=4, straggler=5)
     return job.write(tmp_path_factory.mktemp("job") / "job.wavetap")
 
 
@@ -39,36 +37,42 @@ def same_on(cluster, *words, **options):
     return here
 
 
-def test_1024_ranks_give_the_same_results_though_workers_die(capture, tmp_path, monkeypatch):
-    """One test, so that one cluster serves."""
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVETAP_WORKERS", "1")
-    with closing(DaskCluster(tmp_path)) as cluster:
-        cluster.add_worker()
-        _analyze_1024_ranks(cluster, tmp_path)
-        for command in ["summary", "check"] if IS_FULL else ["summary"]:
-            doomed = cluster.add_worker(dies_in_pass=1) if IS_FULL else None
-            # The workers are in another directory.
-            assert "1000" in same_on(cluster, command, capture.name, cwd=capture.parent).stdout
-            assert not doomed or doomed.wait(60) == -signal.SIGKILL
-        _convert(cluster, capture, tmp_path)
-        _convert_to_what_cannot_be_split(cluster, capture, tmp_path)
-        _read_what_only_the_client_sees(cluster, capture)
+    with closing(DaskCluster(tmp_path)) as started:
+        started.add_worker()
+        yield started
 
 
-def _analyze_1024_ranks(cluster, directory):
+def test_a_worker_in_another_directory_gives_the_same_summary(cluster, capture):
+    assert "1000" in same_on(cluster, "summary", capture.name, cwd=capture.parent).stdout
+    _read_what_only_the_client_sees(cluster, capture)
+
+
+@pytest.mark.soak
+def test_1024_ranks_give_the_same_results_though_workers_die(cluster, tmp_path):
     job = Job(1024, steps=6, kernels_a_step=4, straggler=777)
-    capture = job.write(directory / "large.wavetap")
-    doomed = cluster.add_worker(dies_in_pass=1)
-    words = ["analyze", capture, "--format", "json", "--table"]
-    ranks = json.loads(same_on(cluster, *words, "ranks").stdout)
-    assert doomed.wait(60) == -signal.SIGKILL
+    capture = job.write(tmp_path / "large.wavetap")
+
+    def same_though_one_dies(command, *words):
+        doomed = cluster.add_worker(dies_in_pass=1)
+        shown = same_on(cluster, command, capture, *words).stdout
+        assert doomed.wait(60) == -signal.SIGKILL
+        return shown
+
+    for command in ("summary", "check", "analyze"):
+        same_though_one_dies(command)
+    ranks, clocks = (
+        json.loads(same_though_one_dies("analyze", "--format", "json", "--table", table))
+        for table in ("ranks", "clocks")
+    )
     assert [row["rank"] for row in ranks if row["straggler"]] == [777]
     assert len(ranks) == 1024 and all(row["collectives"] >= 5 for row in ranks)
-    if IS_FULL:
-        same_on(cluster, "analyze", capture)
-        clocks = json.loads(same_on(cluster, *words, "clocks").stdout)
-        for clock, uptime_ns in zip(clocks, job.uptime_ns, strict=True):
-            assert abs(clock["offset_ns"] - (job.uptime_ns[0] - uptime_ns)) <= 2 * END_JITTER_NS
+    for clock, uptime_ns in zip(clocks, job.uptime_ns, strict=True):
+        assert abs(clock["offset_ns"] - (job.uptime_ns[0] - uptime_ns)) <= 2 * END_JITTER_NS
+    _convert(cluster, capture, tmp_path)
+    _convert_to_what_cannot_be_split(cluster, capture, tmp_path)
 
 
 def _convert(cluster, capture, directory):
@@ -85,8 +89,7 @@ def _convert(cluster, capture, directory):
     for table in (path.stem for path in here.glob("*.parquet")):
         rows = [duckdb.sql(f"FROM '{d}/{table}*.parquet' ORDER BY ALL") for d in (here, there)]
         assert rows[0].fetchall() == rows[1].fetchall(), table
-    if IS_FULL:
-        assert wavetap("check", there).stdout == wavetap("check", here).stdout
+    assert wavetap("check", there).stdout == wavetap("check", here).stdout
     for path in there.glob("*.00001.parquet"):
         path.unlink()
     assert "parts, and the inputs" in wavetap("check", there, status=1).stdout
@@ -109,6 +112,7 @@ def _read_what_only_the_client_sees(cluster, capture):
     os.close(descriptor)
 
 
+@pytest.mark.soak
 def test_a_cluster_that_cannot_do_the_work_says_why(capture, tmp_path):
     with closing(DaskCluster(tmp_path)) as cluster:
         words = ["convert", capture, "-f", "pftrace", "-d", tmp_path / "out"]

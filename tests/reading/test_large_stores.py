@@ -123,6 +123,7 @@ def test_outputs_do_not_depend_on_the_order_of_unordered_groups(source, tmp_path
     assert [name for name in found[0] if found[0][name] != found[1][name]] == []
 
 
+@pytest.mark.soak
 def test_analyze_gets_by_with_the_least_memory_where_a_sort_would_just_fill_it(tmp_path):
     write_training_capture(capture := tmp_path / "run.events", 6_000_000)
     assert "step" in wavetap("analyze", capture, "--memory-limit", "512M").stdout

@@ -18,7 +18,7 @@ from support.verdicts import verdicts
 
 import wavetap
 
-RUNS = int(os.environ.get("WAVETAP_TEST_KILLS", "50"))
+RUNS = int(os.environ.get("WAVETAP_TEST_KILLS", "20"))
 LIFETIME_SECONDS = 0.04
 OUTSIDE = ["whole group", "launcher first", "program first"]
 INSIDE = {"SIGSEGV": -11, "SIGABRT": -6, "_exit": 7, "exec": 0, "exit": 7}

@@ -1,5 +1,6 @@
 """The collector, built with sanitizers, through every back end and mode that needs no GPU."""
 
+import random
 import shutil
 import sys
 from dataclasses import dataclass
@@ -45,9 +46,12 @@ def build_collector(sanitizers, directory):
     }
     for name in ("WAVETAP_COLLECTOR", "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"):
         variables[name] = collector
-    # Older sanitizers cannot cope with the wider address randomisation of newer kernels.
-    fixed = ["setarch", "-R"] * (run("setarch", "-R", "true", status=None).returncode == 0)
-    return Sanitized([*fixed, "env", *(f"{k}={v}" for k, v in variables.items())], logs)
+    return Sanitized([*same_addresses(), "env", *(f"{k}={v}" for k, v in variables.items())], logs)
+
+
+def same_addresses():
+    """Older sanitizers cannot cope with the wider address randomisation of newer kernels."""
+    return ["setarch", "-R"] * (run("setarch", "-R", "true", status=None).returncode == 0)
 
 
 def markers(prefix, directory, roctx_cases, build):
@@ -114,7 +118,48 @@ def openmp(prefix, directory, roctx_cases, build):
     assert recording.counts("regions")["omp_task_create"] == 12
 
 
+def test_the_parsers_of_names_and_commands_are_clean(tmp_path):
+    native = REPOSITORY / "native"
+    flags = ["-std=c++17", "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags += [f"-I{native}", native / "core/credentials.cpp"]
+    program = compile_program("name_parsers.cpp", tmp_path / "parsers", *flags)
+    pieces = [
+        "_Z",
+        "N",
+        "L",
+        "4",
+        "26",
+        "99999999999999999999999",
+        "nccl",
+        "AllReduce",
+        "block_",
+        "::",
+        "<",
+        ">",
+        "(",
+        ")",
+        "é",
+        "const",
+        "--token",
+        "=",
+        "?",
+        "&",
+        "/",
+        "@",
+        ":",
+        "https://",
+        "hf_",
+        "'",
+        "\x00",
+    ]
+    chance = random.Random(0)
+    lines = "\n".join("".join(chance.choices(pieces, k=8)) for _ in range(300))
+    counts = run(*same_addresses(), program, input=lines, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert all(int(count) > 0 for count in counts.stdout.split())
+
+
 # One test for each build, so that tests on several workers do not each build their own.
+@pytest.mark.soak
 @pytest.mark.parametrize("sanitizers", RUNTIMES)
 def test_the_collector_is_clean(sanitizers, roctx_cases, build, tmp_path):
     sanitized = build_collector(sanitizers, tmp_path / "build")
