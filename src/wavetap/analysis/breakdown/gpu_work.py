@@ -178,7 +178,7 @@ def time_notes(store: Store) -> dict[int, list[str]]:
             f"{impossible}: GPU operations with a negative time or duration, left out",
             f"({recorded}) WHERE end_ns < start_ns OR start_ns < 0",
         ),
-        ("GPU operations that never ended, left out", f"({recorded}) WHERE end_ns IS NULL"),
+        ("GPU operations without an end, left out", f"({recorded}) WHERE end_ns IS NULL"),
     ]:
         for process, count in store.rows(f"SELECT process, count(*) FROM {events} GROUP BY 1"):
             notes[process].append(f"{text}: {count:,}")
