@@ -1,6 +1,7 @@
 // Threads, teams, tasks and their synchronisation.
 #include "openmp/callbacks.h"
 #include "openmp/recording.h"
+#include "openmp/region_end.h"
 
 namespace wavetap::openmp {
 namespace {
@@ -48,12 +49,12 @@ void close_masked_regions() {
   }
 }
 
-void on_implicit_task(int endpoint, Data*, Data*, unsigned team_size, unsigned index, int flags) {
+void report_implicit_task(int endpoint, unsigned team_size, unsigned index, int flags) {
   if (endpoint == ompt::kEnd) {
     close_worksharing(false);
     close_masked_regions();
   }
-  kImplicitTask.report(endpoint, [=](Arguments add) {
+  RegionEnd::report(kImplicitTask, endpoint, [=](Arguments add) {
     add.text("kind", flags & ompt::kTaskInitial ? "initial" : "implicit");
     add.integer("team_size", team_size);
     add.integer("index", index);
@@ -63,6 +64,29 @@ void on_implicit_task(int endpoint, Data*, Data*, unsigned team_size, unsigned i
     log->pushed_ranges.push(&kWorksharing.stack, 0);
     log->pushed_ranges.push(&kMasked.stack, kTaskBoundary);
   }
+}
+
+void on_parallel_begin(Data*, ompt::Frame, Data* region, unsigned size, int flags, Code code) {
+  RegionEnd::expect(region);
+  if (!records_parallel) return;
+  kParallel.report(ompt::kBegin, [=](Arguments add) {
+    add.text("kind", flags & ompt::kParallelLeague ? "league" : "team");
+    add.integer("requested_size", size);
+    add.address("code", code);
+  });
+}
+
+void on_parallel_end(Data* region, Data*, int, Code) {
+  RegionEnd::note(region);
+  if (records_parallel) kParallel.report(ompt::kEnd, no_arguments);
+}
+
+void on_implicit_task(int endpoint, Data* region, Data*, unsigned team_size, unsigned index,
+                      int flags) {
+  bool is_worker = index != 0 && !(flags & ompt::kTaskInitial);
+  if (endpoint == ompt::kBegin) is_worker ? RegionEnd::join(region) : RegionEnd::leave_if_over();
+  if (records_parallel) report_implicit_task(endpoint, team_size, index, flags);
+  if (endpoint == ompt::kEnd) RegionEnd::leave_if_over();
 }
 
 void on_work(int kind, int endpoint, Data*, Data*, uint64_t count, Code) {
@@ -87,7 +111,7 @@ void on_sync_region(int kind, int endpoint, Data*, Data* task, Code) {
   if (kind == ompt::kSyncTaskgroup && task && task->value & kUntied) {
     if (endpoint & ompt::kBegin) mark(kSync, kSyncRegion.name, describe);
   } else {
-    kSyncRegion.report(endpoint, describe);
+    RegionEnd::report(kSyncRegion, endpoint, describe);
   }
 }
 
@@ -108,6 +132,12 @@ void mark_mutex(const char* name, int kind, uint64_t mutex) {
   });
 }
 
+void subscribe_regions(Subscriptions& to) {
+  to.add(ompt::parallel_begin, on_parallel_begin);
+  to.add(ompt::parallel_end, on_parallel_end);
+  to.add(ompt::implicit_task, on_implicit_task);
+}
+
 }  // namespace
 
 void subscribe_thread(Subscriptions& to) {
@@ -120,16 +150,7 @@ void subscribe_thread(Subscriptions& to) {
 
 void subscribe_parallel(Subscriptions& to) {
   records_parallel = true;
-  to.add(ompt::parallel_begin, [](Data*, ompt::Frame, Data*, unsigned size, int flags, Code code) {
-    kParallel.report(ompt::kBegin, [=](Arguments add) {
-      add.text("kind", flags & ompt::kParallelLeague ? "league" : "team");
-      add.integer("requested_size", size);
-      add.address("code", code);
-    });
-  });
-  to.add(ompt::parallel_end,
-         [](Data*, Data*, int, Code) { kParallel.report(ompt::kEnd, no_arguments); });
-  to.add(ompt::implicit_task, on_implicit_task);
+  subscribe_regions(to);
   to.add(ompt::work, on_work);
   to.add(ompt::sync_region, on_sync_region);
   to.add(ompt::dispatch, [](Data*, Data*, int kind, Data) {
@@ -168,10 +189,12 @@ void subscribe_task(Subscriptions& to) {
 
 void subscribe_sync(Subscriptions& to) {
   records_sync = true;
+  subscribe_regions(to);
   to.add(ompt::sync_region, on_sync_region);
   to.add(ompt::task_create, on_task_create);
   to.add(ompt::sync_region_wait, [](int kind, int endpoint, Data*, Data*, Code) {
-    kSyncWait.report(endpoint, [=](Arguments add) { add.name("kind", ompt::kSyncKinds, kind); });
+    RegionEnd::report(kSyncWait, endpoint,
+                      [=](Arguments add) { add.name("kind", ompt::kSyncKinds, kind); });
   });
   to.add(ompt::flush, [](Data*, Code) { mark(kSync, "omp_flush", no_arguments); });
   to.add(ompt::cancel, [](Data*, int flags, Code) {

@@ -397,3 +397,12 @@ def test_rocprofiler_sdk_yields_without_a_notice(build, host, tmp_path):
     assert recording.stdout == "27\n"
     assert events(recording) == ALL_HOST_EVENTS
     assert notices(recording) == []
+
+
+def test_a_workers_idle_time_is_no_part_of_its_region(host, tmp_path):
+    recording = record(tmp_path, host, "idle", options=OMPT)
+    overhangs = recording.rows("""
+        SELECT r.end_ns - p.end_ns FROM regions r
+        ASOF JOIN (FROM regions WHERE name = 'omp_parallel') p ON r.start_ns >= p.start_ns
+        WHERE r.name IN ('omp_implicit_task', 'omp_sync_region', 'omp_sync_region_wait')""")
+    assert len(overhangs) == 3 * (3 + 2) and max(overhangs) < (100_000,)

@@ -146,6 +146,13 @@ static void paused(void) {
   team_of(4);
 }
 
+static void idle_workers(void) {
+  for (int round = 0; round < 2; ++round) {
+    team_of(3 - round);
+    usleep(1000);
+  }
+}
+
 int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";
   if (!strcmp(mode, "nested")) nested_teams();
@@ -154,6 +161,7 @@ int main(int argc, char** argv) {
   if (!strcmp(mode, "killed")) killed();
   if (!strcmp(mode, "forked")) forked();
   if (!strcmp(mode, "paused")) paused();
+  if (!strcmp(mode, "idle")) idle_workers();
   if (!*mode) {
     loops();
     tasks();
