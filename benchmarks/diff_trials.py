@@ -1,7 +1,7 @@
-"""diff_trials.py [TRACE...]: how often `wavetap diff` finds a 5% slowdown, and cries wolf.
+"""diff_trials.py [TRACE...]: how often `wavetap diff` finds a slowdown, and cries wolf.
 
 A trial's program has four kernels and a range. In one comparison nothing changes, and in another
-one of them is 5% slower. The noise of single calls is made up, or resampled from the longest
+one of them is slower. The noise of single calls is made up, or resampled from the longest
 kernel of each TRACE. Each run is also off as a whole, and each of its kernels again.
 """
 
@@ -17,6 +17,7 @@ from capture_writer import CaptureWriter
 
 import wavetap
 from wavetap.analysis.diff.compare import compare
+from wavetap.analysis.diff.gate import judge
 from wavetap.analysis.diff.measure import measure
 from wavetap.analysis.diff.series import KERNEL, RANGE, Item, Run
 from wavetap.readers import read_inputs
@@ -26,12 +27,14 @@ Noise = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 
 PARTS = [(KERNEL, 450_000), (KERNEL, 300_000), (KERNEL, 150_000), (KERNEL, 100_000)]
 PARTS += [(RANGE, 1_000_000)]
-SLOWDOWN, FAIL_ABOVE = 1.05, 2
+FAIL_ABOVE = 2
 
 
 class Rates(NamedTuple):
     found: float  # The slower part fails `--fail-above 2`.
-    false_alarms: float  # Anything at all fails `--fail-above 0`.
+    stopped: float  # The slower program fails it, or cannot be judged.
+    false_alarms: float  # The unchanged program fails `--fail-above 0`.
+    unjudged: float  # It cannot be judged.
 
 
 def made_up(jitter: float = 0.03, correlation: float = 0.8, strays: float = 0.01) -> Noise:
@@ -98,7 +101,13 @@ def _measured(durations: np.ndarray) -> list[Run]:
 
 
 def trials(
-    noise: Noise, runs: int, count: int, calls: int = 300, run_noise: float = 0.005, seed: int = 0
+    noise: Noise,
+    runs: int,
+    count: int,
+    calls: int = 300,
+    run_noise: float = 0.005,
+    seed: int = 0,
+    slowdown: float = 5,
 ) -> Rates:
     random = np.random.default_rng(seed)
     shape = (count, 3, runs, len(PARTS))  # The three are the base, the same again, and the slower.
@@ -106,16 +115,17 @@ def trials(
     levels = np.exp(random.normal(0, own, (*shape[:3], 1)) + random.normal(0, own, shape))
     levels *= [nanoseconds for _, nanoseconds in PARTS]
     slowed = np.arange(count) % len(PARTS)
-    levels[np.arange(count), 2, :, slowed] *= SLOWDOWN
+    levels[np.arange(count), 2, :, slowed] *= 1 + slowdown / 100
     durations = levels.reshape(-1, 1) * noise(random, (levels.size, calls))
     measured = iter(_measured(durations.reshape(-1, len(PARTS), calls)))
-    found = false_alarms = 0
+    outcomes = []
     for part in slowed:
         base, same, slower = ([next(measured) for _ in range(runs)] for _ in range(3))
-        false_alarms += any(row.is_regression(0) for row in compare(base, same).differences)
-        rows = compare(base, slower).differences
-        found += any(row.name == str(part) and row.is_regression(FAIL_ABOVE) for row in rows)
-    return Rates(found / count, false_alarms / count)
+        unchanged = judge(base, same, compare(base, same), 0)
+        changed = judge(base, slower, compare(base, slower), FAIL_ABOVE)
+        is_found = any(row.name == str(part) for row in changed.regressions)
+        outcomes.append([is_found, any(changed), *map(bool, unchanged)])
+    return Rates(*np.mean(outcomes, axis=0).tolist())
 
 
 def main() -> None:
@@ -125,15 +135,18 @@ def main() -> None:
     parser.add_argument("--runs", type=int, nargs="+", default=[1, 3])
     parser.add_argument("--calls", type=int, default=300)
     parser.add_argument("--run-noise", type=float, default=0.005)
+    parser.add_argument("--slowdown", type=float, default=5, help="in percent")
     parser.add_argument("--seed", type=int, default=1, help="the tests use 0")
     given = parser.parse_args()
     noises = {str(trace): resampled(trace) for trace in given.traces} or {"made up": made_up()}
     for name, noise in noises.items():
         for runs in given.runs:
-            rates = trials(noise, runs, given.trials, given.calls, given.run_noise, given.seed)
+            rates = trials(
+                noise, runs, given.trials, given.calls, given.run_noise, given.seed, given.slowdown
+            )
             print(
-                f"{name}, {runs} a side: found {rates.found:.1%}, "
-                f"false alarms {rates.false_alarms:.1%}",
+                f"{name}, {runs} a side: "
+                + ", ".join(f"{what} {rate:.1%}" for what, rate in rates._asdict().items()),
                 flush=True,
             )
 

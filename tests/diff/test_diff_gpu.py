@@ -23,7 +23,10 @@ def test_repeated_runs_pass_and_a_slower_kernel_fails(tmp_path):
     wavetap("diff", tmp_path / "base", tmp_path / "same", "--fail-above", 2)
     for base, same in itertools.pairwise([runs[0], runs[1], runs[3], runs[4]]):
         wavetap("diff", base, same, "--fail-above", 2)
-    for sides in [(tmp_path / "base", tmp_path / "slower"), (runs[0], runs[2])]:
+    much_slower = record(tmp_path / "much slower", program, 240_000).capture
+    # One run a side cannot tell 5% from a noisy machine, but does not let it pass.
+    assert "cannot judge" in wavetap("diff", runs[0], runs[2], "--fail-above", 2, status=2).stderr
+    for sides in [(tmp_path / "base", tmp_path / "slower"), (runs[0], much_slower)]:
         result = wavetap("diff", *sides, "--fail-above", 2, "--format", "json", status=1)
         rows = [row for row in json.loads(result.stdout) if row["kind"] == "kernel"]
         verdicts = {row["name"].partition("(")[0]: row["verdict"] for row in rows}

@@ -5,26 +5,34 @@ import pytest
 from diff_trials import made_up, resampled, trials
 from support.commands import CORPUS, needs_corpus
 
-from wavetap.analysis.diff.estimate import estimate, student_quantile
+from wavetap.analysis.diff.estimate import QUIET_MACHINE, estimate, student_quantile
 from wavetap.analysis.diff.series import Series
 
 
 # So few trials can only confirm rates that are well above the bar. docs/diff.md has the others.
-@pytest.mark.parametrize(("runs", "run_noise", "count"), [(1, 0.005, 100), (4, 0.01, 40)])
-def test_a_slowdown_of_five_percent_is_found_and_no_change_passes(runs, run_noise, count):
-    rates = trials(made_up(), runs, count, run_noise=run_noise)
+@pytest.mark.parametrize(
+    ("runs", "run_noise", "slowdown", "count"),
+    [
+        (1, 0.01, 12, 30),
+        pytest.param(1, 0.02, 15, 400, marks=pytest.mark.soak),
+        pytest.param(4, 0.01, 5, 100, marks=pytest.mark.soak),
+    ],
+)
+def test_a_slowdown_is_found_and_no_change_passes(runs, run_noise, slowdown, count):
+    rates = trials(made_up(), runs, count, run_noise=run_noise, slowdown=slowdown)
     assert rates.found >= 0.9 and rates.false_alarms <= 0.05, rates
 
 
 @needs_corpus
-def test_the_same_with_the_noise_of_a_real_run():
+@pytest.mark.soak
+def test_five_percent_does_not_pass_with_the_noise_of_a_real_run():
     rates = trials(resampled(CORPUS / "rocpd/mi300x-bmm-two-runs/23_results.db"), 1, 60, calls=150)
-    assert rates.found >= 0.9 and rates.false_alarms <= 0.05, rates
+    assert rates.stopped >= 0.9 and rates.false_alarms + rates.unjudged <= 0.05, rates
 
 
 def series(blocks, tamed=None):
     blocks = np.array(blocks, float)
-    return Series(1000, 0, blocks, blocks if tamed is None else tamed, 0.006, 0.001)
+    return Series(1000, blocks, blocks if tamed is None else tamed, 0.006, 0.001)
 
 
 def test_intervals_cover_the_truth_when_runs_differ_far_more_than_is_assumed():
@@ -40,7 +48,7 @@ def test_phases_and_one_disturbance_hide_nothing():
     phases = np.repeat([1e6, 9e6, 3e6, 2e7], 5)
     disturbed = phases * 1.05
     disturbed[7] *= 3
-    change = estimate([series(phases)], [series(disturbed)], 0.05)
+    change = estimate([series(phases)], [series(disturbed)], 0.05, QUIET_MACHINE)
     assert change.is_significant and change.centre == pytest.approx(np.log(1.05), abs=0.002)
 
 

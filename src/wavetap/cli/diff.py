@@ -1,21 +1,21 @@
 import argparse
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wavetap.cli.options import add_input_options, open_inputs
 from wavetap.errors import WavetapError
-from wavetap.terminal.messages import tell
+from wavetap.terminal.messages import tell, tell_notices
 from wavetap.terminal.tables import add_format_option, print_rows
 
 if TYPE_CHECKING:
     from wavetap.analysis.diff.series import Run
     from wavetap.trace.store import Store
 
-_REGRESSION = 1
+_REGRESSION, _CANNOT_JUDGE = 1, 2
 
 
 def _percent(word: str) -> float:
@@ -43,24 +43,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_percent,
         metavar="PERCENT",
         help="exit 1 if the total, or a kernel, range or step with 5%% of the time, is "
-        "significantly slower and by more than this",
+        "significantly slower and by more than this; exit 2 if the runs cannot be judged",
     )
     parser.add_argument(
         "--step", metavar="NAME", help="the range that makes a step (default: guessed)"
     )
 
 
-def _read_sides(arguments: argparse.Namespace) -> list[list["Run"]]:
-    from wavetap.analysis.diff.runs import runs_in, whole_run
+def _read_sides(arguments: argparse.Namespace, kept: Mapping[str, range]) -> list[list["Run"]]:
+    from wavetap.analysis.diff.runs import RunReader
 
     def open_files(files: Sequence[Path]) -> AbstractContextManager["Store"]:
         own = copy.copy(arguments)
-        own.inputs = files
+        own.inputs, own.is_selection_spread = files, not arguments.to
         return open_inputs(own)
 
+    reader = RunReader(open_files, arguments.step, kept, arguments.fail_above is not None)
     if arguments.to:
         return [
-            [whole_run(Path(name), open_files, arguments.step) for name in dict.fromkeys(side)]
+            [reader.whole_run(Path(name)) for name in dict.fromkeys(side)]
             for side in (arguments.inputs, arguments.to)
         ]
     if len(arguments.inputs) != 2:
@@ -68,15 +69,20 @@ def _read_sides(arguments: argparse.Namespace) -> list[list["Run"]]:
             f"diff takes two inputs, BASE and NEW, and got {len(arguments.inputs)}; for several "
             "runs a side, name two directories, or write BASE... --to NEW..."
         )
-    return [runs_in(Path(name), open_files, arguments.step) for name in arguments.inputs]
+    return [reader.runs_in(Path(name)) for name in arguments.inputs]
 
 
 def run(arguments: argparse.Namespace) -> int:
     from wavetap.analysis.diff.compare import Difference, compare
+    from wavetap.analysis.diff.gate import judge, mismatches
+    from wavetap.analysis.diff.lengths import shared_steps
     from wavetap.cli.diff_text import caveats, diff_lines, regression_line
+    from wavetap.trace.missing_ranks import MISSING
 
-    base, new = _read_sides(arguments)
-    comparison = compare(base, new)
+    base, new = _read_sides(arguments, {})
+    if kept := shared_steps([*base, *new]):  # Runs are held only as sums, which cannot be cut.
+        base, new = _read_sides(arguments, kept)
+    comparison = compare(base, new, min((own.stop for own in kept.values()), default=0))
     if arguments.format == "table":
         print("\n".join(diff_lines(base, new, comparison.differences)), flush=True)
     else:
@@ -84,8 +90,15 @@ def run(arguments: argparse.Namespace) -> int:
     for line in caveats(base, new, comparison):
         tell(line)
     if (limit := arguments.fail_above) is None:
+        absent = (fault for run in [*base, *new] for fault in run.faults if MISSING in fault)
+        tell_notices(
+            [*absent, *mismatches(base, new, comparison)]
+        )  # Other faults are told as read.
         return 0
-    regressions = [row for row in comparison.differences if row.is_regression(limit)]
+    regressions, obstacles = judge(base, new, comparison, limit)
+    if obstacles:
+        tell_notices(f"cannot judge: {obstacle}" for obstacle in obstacles)
+        return _CANNOT_JUDGE
     for row in regressions:
         tell(regression_line(row))
     if not regressions:

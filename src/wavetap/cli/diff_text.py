@@ -90,13 +90,16 @@ def caveats(base: Sequence[Run], new: Sequence[Run], comparison: Comparison) -> 
         )
     elif min(len(base), len(new)) == 1:
         yield "one side has one run, and is taken to vary from run to run as the other does"
-    if steps := comparison.scaled_to_steps:
-        yield f"the runs differ in length, so calls and times are scaled to {steps:,} steps"
+    if steps := comparison.shared_steps:
+        yield (
+            f"the runs differ in length, so they are scaled to {steps:,} steps by leaving out "
+            "the later ones"
+        )
+    if comparison.unscaled:
+        yield (
+            "the runs differ in length and have no steps in common, so repeated work is scaled to "
+            "the first run's calls, and elapsed time and the ranges around it are left out"
+        )
     gpus = [sorted({name for run in side for name in run.gpus}) for side in (base, new)]
     if all(gpus) and gpus[0] != gpus[1]:
         yield f"the GPUs differ: {', '.join(gpus[0])} against {', '.join(gpus[1])}"
-    if len({len(run.ranks - {None}) or 1 for run in [*base, *new]}) > 1:
-        yield "the runs differ in their number of ranks, and times are summed over ranks"
-    matched = (row for row in comparison.differences if row.change_percent is not None)
-    if all(row.kind == series.TOTAL for row in matched):
-        yield "no kernel or range has the same name on both sides"

@@ -63,6 +63,7 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
         metavar="BOOL",
         help="keep events that lie only partly in the window (default: true)",
     )
+    parser.set_defaults(is_selection_spread=False)
     for names, kept in [
         (["--pid", "--process"], "these processes"),
         (["--rank"], "these ranks, such as 0-3,8"),
@@ -81,4 +82,5 @@ def chosen_selection(arguments: argparse.Namespace) -> Selection:
         arguments.pid or (),
         arguments.rank or (),
         arguments.device or (),
+        arguments.is_selection_spread,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from wavetap.errors import WavetapError
@@ -27,6 +28,7 @@ class Selection:
     pids: Sequence[range] = ()
     ranks: Sequence[range] = ()
     devices: Sequence[range] = ()
+    is_spread: bool = False  # Over several traces, so that each may have only some of the numbers.
 
     @property
     def has_window(self) -> bool:
@@ -87,15 +89,16 @@ def select(
     alignment: str | None = None,
 ) -> None:
     """`alignment` says how the trace has put its hosts on one clock, if it has."""
+    matching = partial(_matching, is_spread=selection.is_spread)
     if selection.pids or selection.ranks:
         processes = trace.processes()
-        _matching("--pid", selection.pids, (process.pid for process in processes))
-        _matching("--rank", selection.ranks, (process.rank for process in processes))
+        matching("--pid", selection.pids, (process.pid for process in processes))
+        matching("--rank", selection.ranks, (process.rank for process in processes))
         is_kept = [selection.keeps(process.pid, process.rank) for process in processes]
         if not any(is_kept):
             raise WavetapError("no process matches both --pid and --rank")
         trace.keep_processes(is_kept)
-    devices = _matching("--device", selection.devices, trace.devices()) if selection.devices else []
+    devices = matching("--device", selection.devices, trace.devices()) if selection.devices else []
     window = _window(trace, selection, notice) if selection.has_window else None
     if window and alignment:
         notice(f"the time window is {alignment}")
@@ -105,16 +108,19 @@ def select(
         trace.keep_events(window, devices)
 
 
-def _matching(option: str, wanted: Sequence[range], present: Iterable[int | None]) -> list[int]:
+def _matching(
+    option: str, wanted: Sequence[range], present: Iterable[int | None], is_spread: bool
+) -> list[int]:
     known = sorted({number for number in present if number is not None})
-    for numbers in wanted:
+    found = [number for number in known if any(number in numbers for numbers in wanted)]
+    for numbers in () if found and is_spread else wanted:
         if not any(number in numbers for number in known):
             last = numbers.stop - 1
             typed = f"{numbers.start}-{last}" if last > numbers.start else str(last)
             listed = ", ".join(map(str, known[:_MOST_LISTED])) or "none"
             more = f" and {len(known) - _MOST_LISTED:,} more" if len(known) > _MOST_LISTED else ""
             raise NoMatch(f"{option} {typed} matches nothing; the trace has {listed}{more}")
-    return [number for number in known if any(number in numbers for numbers in wanted)]
+    return found
 
 
 def _window(trace: Selectable, selection: Selection, notice: Callable[[str], None]) -> Window:

@@ -4,9 +4,11 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from wavetap.analysis.diff.estimate import estimate
+from wavetap.analysis.diff.estimate import NOISY_MACHINE, QUIET_MACHINE, estimate
+from wavetap.analysis.diff.lengths import with_like_calls
 from wavetap.analysis.diff.series import (
     COPY,
     GPU_TIME,
@@ -28,7 +30,8 @@ APPEARED, VANISHED = "appeared", "vanished"
 LEAST_SHARE_PERCENT = 5
 # That any interval lies above the truth, among those that can fail a check. The others share as
 # much again. Each also misses as often below, and no interval is narrower than a 95% one.
-_FALSE_ALARMS = 0.05
+# It is set below the 5% that the gate promises, since a few runs give their spread only roughly.
+_FALSE_ALARMS = 0.035
 
 
 class Difference(NamedTuple):
@@ -48,58 +51,56 @@ class Difference(NamedTuple):
     base_mean_ns: float | None
     new_mean_ns: float | None
 
+    def is_above(self, percent: float) -> bool:
+        return (self.change_percent or 0) > percent and _can_fail(self.kind, self.share_percent)
+
     def is_regression(self, above_percent: float) -> bool:
-        is_slower = self.verdict == SLOWER and (self.change_percent or 0) > above_percent
-        return is_slower and _can_fail(self.kind, self.share_percent)
+        return self.verdict == SLOWER and self.is_above(above_percent)
 
 
 class Comparison(NamedTuple):
     differences: list[Difference]
-    scaled_to_steps: int | None  # If the runs differed in length, and were brought to this one.
+    suspects: list[Difference]  # Unclear, but slower if the machine is a quiet one.
+    shared_steps: int  # If the runs were cut to this many.
+    unscaled: list[Difference] | None  # If runs without steps were scaled to one length.
 
 
 def _can_fail(kind: str, share_percent: float) -> bool:
     return kind == TOTAL or (kind not in (COPY, MEMSET) and share_percent >= LEAST_SHARE_PERCENT)
 
 
-def compare(base: Sequence[Run], new: Sequence[Run]) -> Comparison:
-    steps = _common_length(base, new)
-    sides = [[_completed(run, steps) for run in side] for side in (base, new)]
+def compare(base: Sequence[Run], new: Sequence[Run], shared_steps: int = 0) -> Comparison:
+    unscaled = None
+    if scaled := with_like_calls([*base, *new]):
+        unscaled = _differences(base, new)[0]
+        base, new = scaled[: len(base)], scaled[len(base) :]
+    return Comparison(*_differences(base, new), shared_steps, unscaled)
+
+
+def _differences(
+    base: Sequence[Run], new: Sequence[Run]
+) -> tuple[list[Difference], list[Difference]]:
+    """All rows, and the suspects among them."""
+    sides = [[_with_total(run) for run in side] for side in (base, new)]
     items = list(dict.fromkeys(item for side in sides for run in side for item in run.series))
     shares = {item: max(_share(side, item) for side in sides) for item in items}
     matched = [item for item in items if all(_series(side, item) for side in sides)]
     major = sum(_can_fail(item.kind, shares[item]) for item in matched)
-    differences = []
+    differences, suspects = [], []
     for item in items:
-        rivals = major if _can_fail(item.kind, shares[item]) else len(matched) - major
-        differences.append(
-            _judge(item, sides[0], sides[1], shares[item], 2 * _FALSE_ALARMS / max(rivals, 2))
-        )
+        can_fail = _can_fail(item.kind, shares[item])
+        risk = 2 * _FALSE_ALARMS / max(major if can_fail else len(matched) - major, 2)
+        judged = partial(_judge, item, sides[0], sides[1], shares[item], risk)
+        differences.append(row := judged(NOISY_MACHINE))
+        if can_fail and row.verdict == UNCLEAR and judged(QUIET_MACHINE).verdict == SLOWER:
+            suspects.append(row)
     differences.sort(key=lambda row: (KINDS.index(row.kind), -row.share_percent, row.name))
-    return Comparison(differences, steps)
+    return differences, suspects
 
 
-def _common_length(base: Sequence[Run], new: Sequence[Run]) -> int | None:
-    runs = [*base, *new]
-    names = {frozenset(item for item in run.series if item.kind == STEP) for run in runs}
-    are_alike = len(names) == 1 and len({run.steps for run in runs}) > 1
-    return base[0].steps if are_alike and all(run.steps for run in runs) else None
-
-
-def _completed(run: Run, steps: int | None) -> Run:
-    """With its total; and as it would be with that many steps, its set-up and warm-up unchanged."""
-    series, span_ns = dict(run.series), run.span_ns
-    steady_steps = max(run.steps - run.warm_up_steps, 1)
-    if steps:
-        added = max(steps - run.warm_up_steps, 1) / steady_steps - 1
-        span_ns += round(added * sum(s.total_ns for i, s in series.items() if i.kind == STEP))
-        series = {
-            item: own.scaled(1 + added * own.steady_calls / own.calls)
-            for item, own in series.items()
-        }
-    if work := [own for item, own in series.items() if item.kind in WORK_KINDS]:
-        series[GPU_TIME] = summed(work)
-    return replace(run, series=series, span_ns=span_ns)
+def _with_total(run: Run) -> Run:
+    work = [own for item, own in run.series.items() if item.kind in WORK_KINDS]
+    return replace(run, series=run.series | {GPU_TIME: summed(work)}) if work else run
 
 
 def _series(side: Sequence[Run], item: Item) -> list[Series]:
@@ -118,7 +119,7 @@ def _share(side: Sequence[Run], item: Item) -> float:
 
 
 def _judge(
-    item: Item, base: Sequence[Run], new: Sequence[Run], share: float, risk: float
+    item: Item, base: Sequence[Run], new: Sequence[Run], share: float, risk: float, noise: float
 ) -> Difference:
     """An item that only some runs of a side have is judged on those."""
     before, after = _series(base, item), _series(new, item)
@@ -134,7 +135,7 @@ def _judge(
             before, after = (
                 [s.scaled(calls[0] / s.calls) for s in side] for side in (before, after)
             )
-        change = estimate(before, after, risk)
+        change = estimate(before, after, risk, noise)
         verdict = UNCLEAR if not change.is_significant else SLOWER if change.centre > 0 else FASTER
         bounds = (change.centre + sign * change.margin for sign in (0, -1, 1))
         percents = [round(100 * math.expm1(min(bound, 50)), 2) + 0.0 for bound in bounds]

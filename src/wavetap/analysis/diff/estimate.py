@@ -20,6 +20,10 @@ _MOST_CORRELATION = 0.7
 # What the floor under the runs' variance is worth, as far as the runs bear it out.
 _FLOOR_FREEDOM = 6
 _MOST_FREEDOM = 200
+# How much runs are taken to differ until there are enough of them to show it. docs/diff.md has
+# the trials that these rest on.
+NOISY_MACHINE, QUIET_MACHINE = 0.02, 0.01
+_HALVING_RUNS = 2  # This many runs past the first two halve that variance.
 
 
 class Change(NamedTuple):
@@ -33,28 +37,36 @@ class Change(NamedTuple):
         return abs(self.centre) > self.margin
 
 
-def estimate(base: Sequence[Series], new: Sequence[Series], risk: float) -> Change:
+def estimate(
+    base: Sequence[Series], new: Sequence[Series], risk: float, machine_noise: float = NOISY_MACHINE
+) -> Change:
     """`risk` is the chance that the interval misses.
 
     Stray calls and disturbed blocks are set aside, unless they are themselves what changed.
     """
-    tamed, plain = (_estimate(base, new, risk, is_tamed) for is_tamed in (True, False))
+    tamed, plain = (
+        _estimate(base, new, risk, machine_noise, is_tamed) for is_tamed in (True, False)
+    )
     return plain if abs(plain.centre - tamed.centre) > plain.margin else tamed
 
 
-def _estimate(base: Sequence[Series], new: Sequence[Series], risk: float, is_tamed: bool) -> Change:
+def _estimate(
+    base: Sequence[Series], new: Sequence[Series], risk: float, machine_noise: float, is_tamed: bool
+) -> Change:
     runs = [*base, *new]
     count = min(len(run.plain) for run in runs)
     times = np.array([regrouped(run.tamed if is_tamed else run.plain, count) for run in runs])
     times, kept = _without_disturbances(times + 1) if is_tamed else (times + 1, 1.0)
     variance, freedom = _variance_within(times, max(run.call_noise for run in runs))
     variance /= kept**2
-    floor = variance + max(run.run_noise for run in runs) ** 2
+    further = len(runs) - 2
+    unmeasured = machine_noise / math.sqrt(1 + further / _HALVING_RUNS)
+    floor = variance + max(unmeasured, *(run.run_noise for run in runs)) ** 2
     freedom = min(freedom * (floor / max(variance, 1e-18)) ** 2, _MOST_FREEDOM)
 
     levels = np.log(times.sum(axis=1))
     before, after = levels[: len(base)], levels[len(base) :]
-    if further := len(runs) - 2:
+    if further:
         # A few runs may agree by luck, so their spread cannot undercut what one run would get.
         seen = (before.var() * len(before) + after.var() * len(after)) / further
         freedom = further + _FLOOR_FREEDOM * floor / max(floor, float(seen))

@@ -2,12 +2,20 @@
 
 import itertools
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import host_ranges, thread_owners
 from wavetap.analysis.breakdown.steps import find_steps, require_steps
+from wavetap.analysis.diff.lengths import (
+    compared_steps,
+    is_outside_later_steps,
+    later_steps,
+    without_later_steps,
+)
 from wavetap.analysis.diff.series import (
     BLOCKS,
     COPY,
@@ -21,10 +29,12 @@ from wavetap.analysis.diff.series import (
     Item,
     Run,
     Series,
+    regrouped,
 )
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
 from wavetap.schema.tables import ASYNC_RANGE, MARKER
+from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
 
 # What is assumed, as standard deviations. The host's share of a GPU program varies the most.
@@ -35,33 +45,47 @@ _RUN_NOISE_NS, _CALL_NOISE_NS = 50, 500
 
 # A call is a stray past the 90th percentile of its like, plus this many times their spread.
 _FENCE_SPREADS = 3
+# Counting equal durations first keeps the percentiles exact in memory that can spill.
+_BLOCKS = f"""
+    WITH counted AS (
+        SELECT process, name, shape, duration, count(*) AS count FROM raw.compared
+        WHERE shape NOT NULL GROUP BY ALL),
+    ranked AS (
+        SELECT *, sum(count) OVER (same ORDER BY duration)::BIGINT AS reached,
+               sum(count) OVER same::BIGINT AS calls
+        FROM counted WINDOW same AS (PARTITION BY process, name, shape)),
+    fences AS (
+        SELECT process, name, shape,
+               min(duration) FILTER (reached > floor(0.1 * (calls - 1))) AS low,
+               min(duration) FILTER (reached > ceil(0.9 * (calls - 1))) AS high
+        FROM ranked GROUP BY process, name, shape HAVING high > 0),
+    placed AS (
+        SELECT *, ntile({BLOCKS}) OVER (PARTITION BY process, name ORDER BY at_ns, duration)
+            AS block FROM raw.compared WHERE name NOT NULL)
+    SELECT name, count(*),
+           sum(duration::DOUBLE),
+           sum(least(duration, high + {_FENCE_SPREADS} * (high - low)::DOUBLE))
+    FROM placed LEFT JOIN fences USING (process, name, shape)
+    GROUP BY name, block ORDER BY name, block"""
 
 
-def measure(store: Store, step_name: str | None) -> Run:
+def measure(store: Store, step_name: str | None, kept: Mapping[str, range] | None = None) -> Run:
+    """`kept` says which steps of each name count. The later ones are cut out of the run."""
     steps = find_steps(store, step_name)
     require_steps(step_name, bool(steps))
-    steady = make_table(
-        store,
-        "steady_spans",
-        {
-            "process": list(steps),
-            "first_ns": [
-                own.range_end_ns[own.warm_up - 1] if own.warm_up else own.start_ns[0]
-                for own in steps.values()
-            ],
-            "last_ns": [own.range_end_ns[-1] for own in steps.values()],
-        },
-    )
+    later = later_steps(store, steps, kept := kept or {})
+    steps = {p: replace(own, warm_up=compared_steps(own, kept).start) for p, own in steps.items()}
     rows = []
-    for kind, events in _events(store, steps):
-        store.database.execute(f"CREATE OR REPLACE TABLE raw.compared AS {events}")
-        rows += [(kind, *row) for row in store.rows(_blocks(steady))]
+    for kind, events in _events(store, steps, later):
+        store.database.execute(f"""CREATE OR REPLACE TABLE raw.compared AS
+            SELECT events.* FROM ({events}) events LEFT JOIN {later} USING (process)
+            WHERE {is_outside_later_steps("at_ns")}""")
+        rows += [(kind, *row) for row in store.rows(_BLOCKS)]
     launching = {name for kind, name, *_ in rows if kind == RANGE_GPU}
     idle_share = _idle_share(steps)
     run = Run(
-        span_ns=_span(store),
-        steps=sum(len(own.end_ns) for own in steps.values()),
-        warm_up_steps=sum(own.warm_up for own in steps.values()),
+        span_ns=_span(store, later),
+        is_serialised=bool(serialised_processes(store)),
         ranks={rank for (rank,) in store.rows("SELECT rank FROM raw.processes")},
         gpus={
             store.texts[name]
@@ -71,12 +95,14 @@ def measure(store: Store, step_name: str | None) -> Run:
             )
         },
     )
+    for own in steps.values():
+        run.steps.setdefault(own.name, set()).add(compared_steps(own, kept))
     for (kind, name), blocks in itertools.groupby(rows, lambda row: row[:2]):
-        calls, steady_calls, plain, tamed = np.array([row[2:] for row in blocks], float).T
+        calls, *times = np.array([row[2:] for row in blocks], float).T
+        # 34 calls do not divide into 20 blocks alike, nor as 30 do.
+        plain, tamed = (regrouped(own_times, len(calls), calls) for own_times in times)
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
-        run.series[Item(kind, store.texts[name])] = Series(
-            calls.sum(), steady_calls.sum(), plain, tamed, *noise
-        )
+        run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
     return run
 
 
@@ -103,12 +129,13 @@ def _idle_share(steps: dict[int, Steps]) -> float:
     return 1 - gpu_ns / max(all_ns, 1) if gpu_ns else 0
 
 
-def _span(store: Store) -> int:
+def _span(store: Store, later: str) -> int:
     events = " UNION ALL ".join(
         f"SELECT process, start_ns, end_ns FROM {source}"
         for source in (gpu_work(store), _ranges(store))
     )
-    spans = f"SELECT max(end_ns) - min(start_ns) AS span_ns FROM ({events}) GROUP BY process"
+    spans = f"""SELECT max({without_later_steps("end_ns")}) - min(start_ns) AS span_ns
+        FROM ({events}) LEFT JOIN {later} USING (process) GROUP BY process"""
     return int(store.value(f"SELECT coalesce(sum(span_ns), 0) FROM ({spans})"))
 
 
@@ -120,7 +147,7 @@ def _ranges(store: Store) -> str:
           AND start_ns >= 0 AND end_ns >= start_ns)"""
 
 
-def _events(store: Store, steps: dict[int, Steps]) -> list[tuple[str, str]]:
+def _events(store: Store, steps: dict[int, Steps], later: str) -> list[tuple[str, str]]:
     """For each kind, a query for `process, name, shape, at_ns, duration`.
 
     Calls of one `shape` should take equally long. A NULL one is never taken for a stray.
@@ -136,8 +163,9 @@ def _events(store: Store, steps: dict[int, Steps]) -> list[tuple[str, str]]:
                                   HAVING min({shape}) <> max({shape}))
                    GROUP BY ALL) USING (process, name, start_ns)
         WHERE ({copies} OR {memsets}) IS NOT TRUE"""
-    ranges = f"""SELECT process, name, 0 AS shape, start_ns AS at_ns, end_ns - start_ns AS duration
-        FROM {_ranges(store)}"""
+    ranges = f"""SELECT process, name, 0 AS shape, start_ns AS at_ns,
+            ({without_later_steps("end_ns")}) - ({without_later_steps("start_ns")}) AS duration
+        FROM {_ranges(store)} LEFT JOIN {later} USING (process)"""
     elapsed = f"""SELECT process, {store.text_id(ELAPSED.name)} AS name, NULL::INTEGER AS shape,
             coalesce(launch_ns, start_ns) AS at_ns, end_ns - coalesce(lag(end_ns) OVER (
                 PARTITION BY process ORDER BY end_ns), start_ns) AS duration FROM {work}"""
@@ -146,20 +174,22 @@ def _events(store: Store, steps: dict[int, Steps]) -> list[tuple[str, str]]:
         (COPY, f"{transfers} {copies}"),
         (MEMSET, f"{transfers} {memsets}"),
         (RANGE, ranges),
-        (RANGE_GPU, _gpu_time_of_ranges(store)),
+        (RANGE_GPU, _gpu_time_of_ranges(store, later)),
         (TOTAL, elapsed),
         (STEP, _steady_steps(store, steps)),
     ]
 
 
-def _gpu_time_of_ranges(store: Store) -> str:
+def _gpu_time_of_ranges(store: Store, later: str) -> str:
     """What a thread had launched by a range's end, less what it had by its start."""
     return f"""
         WITH launched AS (
             SELECT process, coalesce(owner, tid) AS tid, launch_ns,
                    sum(end_ns - start_ns)::BIGINT AS gpu_ns
             FROM {gpu_work(store)} LEFT JOIN {thread_owners(store)} USING (process, tid)
+            LEFT JOIN {later} USING (process)
             WHERE launch_ns NOT NULL AND process IN (SELECT process FROM {host_ranges(store)})
+              AND {is_outside_later_steps("launch_ns")}
             GROUP BY ALL),
         reached AS (
             SELECT process, tid, launch_ns,
@@ -183,30 +213,3 @@ def _steady_steps(store: Store, steps: dict[int, Steps]) -> str:
     names = ["process", "name", "at_ns", "duration"]
     table = make_table(store, "compared_steps", dict(zip(names, np.hstack(parts), strict=True)))
     return f"SELECT *, 0 AS shape FROM {table}"
-
-
-def _blocks(steady_spans: str) -> str:
-    """Counting equal durations first keeps the percentiles exact in memory that can spill."""
-    return f"""
-        WITH counted AS (
-            SELECT process, name, shape, duration, count(*) AS count FROM raw.compared
-            WHERE shape NOT NULL GROUP BY ALL),
-        ranked AS (
-            SELECT *, sum(count) OVER (same ORDER BY duration)::BIGINT AS reached,
-                   sum(count) OVER same::BIGINT AS calls
-            FROM counted WINDOW same AS (PARTITION BY process, name, shape)),
-        fences AS (
-            SELECT process, name, shape,
-                   min(duration) FILTER (reached > floor(0.1 * (calls - 1))) AS low,
-                   min(duration) FILTER (reached > ceil(0.9 * (calls - 1))) AS high
-            FROM ranked GROUP BY process, name, shape HAVING high > 0),
-        placed AS (
-            SELECT *, ntile({BLOCKS}) OVER (PARTITION BY process, name ORDER BY at_ns, duration)
-                AS block FROM raw.compared WHERE name NOT NULL)
-        SELECT name, count(*),
-               count(*) FILTER (at_ns >= first_ns AND at_ns < last_ns),
-               sum(duration::DOUBLE),
-               sum(least(duration, high + {_FENCE_SPREADS} * (high - low)::DOUBLE))
-        FROM placed LEFT JOIN fences USING (process, name, shape)
-        LEFT JOIN {steady_spans} USING (process)
-        GROUP BY name, block ORDER BY name, block"""

@@ -1,53 +1,83 @@
 """Tells which of the files on one side belong to the same run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 
 from wavetap.analysis.diff.measure import measure
 from wavetap.analysis.diff.series import Run
 from wavetap.errors import WavetapError
 from wavetap.readers import capture, find_inputs
+from wavetap.trace.integrity import inspect
+from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
 from wavetap.trace.selection import NoMatch
 from wavetap.trace.store import Store
 
 Opener = Callable[[Sequence[Path]], AbstractContextManager[Store]]
 
 
-def runs_in(path: Path, open_files: Opener, step_name: str | None) -> list[Run]:
-    """Each recording or trace file is a run, except that different ranks make one together.
+@dataclass
+class RunReader:
+    open_files: Opener
+    step_name: str | None
+    kept_steps: Mapping[str, range]
+    looks_for_gaps: bool  # That takes a pass over the launches.
 
-    They are read one at a time. One that repeats another's events, as an export does, is skipped.
-    """
-    runs: list[Run] = []
-    seen: set[object] = set()
-    refusal: WavetapError = _nothing_in(path)
-    for files in _recordings(path):
-        try:
-            with open_files(files) as store:
-                prints = _fingerprints(store)
-                if prints <= seen:
-                    continue
-                seen |= prints
-                part = measure(store, step_name)
-        except NoMatch as error:  # Another rank's file.
-            refusal = error
-            continue
-        lacking = (run for run in runs if not ({None} | part.ranks) & run.ranks)
-        if None not in part.ranks and (run := next(lacking, None)):
-            run.add(part)
-        elif part.series:
-            runs.append(part)
-    if not runs:
-        raise refusal
-    return runs
+    def runs_in(self, path: Path) -> list[Run]:
+        """Each recording or trace file is a run, except that different ranks make one together.
+
+        They are read one at a time. One that repeats another's events, like an export, is skipped.
+        """
+        runs: list[Run] = []
+        seen: set[object] = set()
+        refusal, empty = _nothing_in(path), []
+        for files in _recordings(path):
+            try:
+                with self.open_files(files) as store:
+                    prints = _fingerprints(store)
+                    if prints and prints <= seen:
+                        continue
+                    seen |= prints
+                    part = self._part(store, path, self.step_name if prints else None)
+            except NoMatch as error:  # Another rank's file.
+                refusal = error
+                continue
+            lacking = (run for run in runs if not ({None} | part.ranks) & run.ranks)
+            if not part.series:
+                empty.append(str(_nothing_in(files[0])))
+            elif None not in part.ranks and (run := next(lacking, None)):
+                run.add(part)
+            else:
+                runs.append(part)
+        if not runs:
+            raise refusal
+        runs[0].faults += empty
+        return [_with_missing_ranks(run, path) for run in runs]
+
+    def whole_run(self, path: Path) -> Run:
+        with self.open_files([path]) as store:
+            run = self._part(store, path, self.step_name)
+        if not run.series:
+            raise _nothing_in(path)
+        return _with_missing_ranks(run, path)
+
+    def _part(self, store: Store, path: Path, step_name: str | None) -> Run:
+        run = measure(store, step_name, self.kept_steps)
+        withdraw_missing_ranks(store)  # The run may have them in other files.
+        run.members, faults = members_of(store), store.findings.faults()
+        if self.looks_for_gaps and (
+            count := sum(own.verdict.missing_kernels or 0 for own in inspect(store))
+        ):
+            faults.append(f"launches with no GPU record: {count:,}")
+        run.faults = [f"{path} is incomplete: {fault}" for fault in faults]
+        outcomes = store.findings.outcomes.values()
+        run.failure_status = max((own.exit_status or 0 for own in outcomes), default=0)
+        return run
 
 
-def whole_run(path: Path, open_files: Opener, step_name: str | None) -> Run:
-    with open_files([path]) as store:
-        run = measure(store, step_name)
-    if not run.series:
-        raise _nothing_in(path)
+def _with_missing_ranks(run: Run, path: Path) -> Run:
+    run.faults += [f"{path} is incomplete: {line}" for line in missing_ranks(run.members)]
     return run
 
 

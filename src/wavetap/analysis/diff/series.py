@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wavetap.trace.missing_ranks import Member
+
 Floats = NDArray[np.float64]
 
 # Neighbouring calls are alike, so a stretch of the run counts as one sample.
@@ -29,7 +31,6 @@ GPU_TIME, ELAPSED = Item(TOTAL, "GPU time"), Item(TOTAL, "elapsed")
 @dataclass(frozen=True)
 class Series:
     calls: float
-    steady_calls: float  # Those in steps that come after the warm-up.
     plain: Floats  # Nanoseconds in each of up to BLOCKS blocks of equally many calls, in order.
     tamed: Floats  # The same, with stray long calls cut down.
     # Standard deviations that are assumed where they cannot be measured, as fractions of the time:
@@ -50,28 +51,37 @@ class Series:
 class Run:
     series: dict[Item, Series] = field(default_factory=dict)
     span_ns: int = 0  # From the first range or GPU work to the last, summed over the processes.
-    steps: int = 0  # Also summed.
-    warm_up_steps: int = 0
+    # By name, the numbers of each process's steps after its warm-up.
+    steps: dict[str, set[range]] = field(default_factory=dict)
     ranks: set[int | None] = field(default_factory=set)
     gpus: set[str] = field(default_factory=set)
+    members: list[Member] = field(default_factory=list)
+    is_serialised: bool = False
+    failure_status: int = 0  # The highest that a process ended with.
+    faults: list[str] = field(default_factory=list)  # What keeps it from being a whole run.
 
     def add(self, other: "Run") -> None:
         """Takes in further ranks."""
         for item, series in other.series.items():
             self.series[item] = summed(filter(None, [self.series.get(item), series]))
         self.span_ns += other.span_ns
-        self.steps += other.steps
-        self.warm_up_steps += other.warm_up_steps
+        for name, steady in other.steps.items():
+            self.steps.setdefault(name, set()).update(steady)
         self.ranks |= other.ranks
         self.gpus |= other.gpus
+        self.is_serialised |= other.is_serialised
+        self.failure_status = max(self.failure_status, other.failure_status)
+        self.members += other.members
+        self.faults += other.faults
 
 
-def regrouped(blocks: Floats, count: int) -> Floats:
-    if len(blocks) == count:
+def regrouped(blocks: Floats, count: int, calls: Floats | None = None) -> Floats:
+    """Into blocks of equally many calls. `calls` says how many each has, if they differ."""
+    if len(blocks) == count and calls is None:
         return blocks
+    places = np.concatenate([[0], np.cumsum(np.ones(len(blocks)) if calls is None else calls)])
     reached = np.concatenate([[0], np.cumsum(blocks)])
-    edges = np.linspace(0, len(blocks), count + 1)
-    return np.asarray(np.diff(np.interp(edges, np.arange(len(reached)), reached)))
+    return np.asarray(np.diff(np.interp(np.linspace(0, places[-1], count + 1), places, reached)))
 
 
 def summed(series: Iterable[Series]) -> Series:
@@ -83,7 +93,6 @@ def summed(series: Iterable[Series]) -> Series:
     count = max(int(n) for n in set(lengths) if weights[lengths >= n].sum() >= 0.5)
     return Series(
         sum(part.calls for part in parts),
-        sum(part.steady_calls for part in parts),
         np.sum([regrouped(part.plain, count) for part in parts], axis=0),
         np.sum([regrouped(part.tamed, count) for part in parts], axis=0),
         float(weights @ [part.run_noise for part in parts]),
