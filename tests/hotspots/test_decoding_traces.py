@@ -64,7 +64,8 @@ def run(tmp_path_factory, code_object, gather, decoder):
     root, start = tmp_path_factory.mktemp("run"), gather[0].address
     first = [f"wave 0 2 {start}", f"wave 0 2 {start}", "extras", "lost"]
     loose(root / "host", code_object, first, [f"wave 3 0 {LOADED_AT + start}"])
-    result = wavetap("convert", root, "-f", "att", "-d", root, "--att-library-path", decoder)
+    options = ["--att-library-path", decoder, "--source-dir", SOURCES]
+    result = wavetap("convert", root, "-f", "att", "-d", root, *options, cwd=root)
     assert "thread trace 3 of agent 55: the GPU dropped part of it" in result.stderr
     assert sorted(path.name for path in root.iterdir()) == ["host", STATISTICS, FOLDER]
     return root
@@ -118,6 +119,24 @@ def test_the_viewers_files_hold_every_kind_of_record(run, gather):
     assert (run / FOLDER / copy).read_bytes() == (SOURCES / "kernels.hip").read_bytes()
 
 
+def test_a_folder_neither_takes_nor_brings_files_from_elsewhere(run, decoder, tmp_path):
+    options = ["-f", "att", "--att-library-path", decoder]
+    said = wavetap("convert", run / "host", *options, cwd=tmp_path).stderr
+    assert f"the text of {SOURCES}/kernels.hip is left out" in said
+    assert (tmp_path / FOLDER).is_dir() and not list(tmp_path.rglob("source_*"))
+
+    def is_shown():
+        wavetap("report", folder, cwd=tmp_path)
+        return "// the load" in (tmp_path / "report.html").read_text()
+
+    folder = shutil.copytree(run / FOLDER, tmp_path / "sent" / FOLDER)
+    assert is_shown()
+    (copy,) = folder.glob("source_*kernels.hip")
+    copy.unlink()
+    copy.symlink_to(SOURCES / "kernels.hip")
+    assert not is_shown()
+
+
 def test_every_form_gives_the_same_hotspots_and_all_together_count_once(
     run, gather, decoder, tmp_path
 ):
@@ -153,7 +172,7 @@ def test_a_decoded_trace_takes_its_sources_along(tmp_path, decoder):
         tmp_path / "k.out", "-gdwarf-4", source="../src/kernels.hip", cwd=tmp_path / "src"
     )
     raw = loose(tmp_path / "raw", code, [f"wave 0 2 {disassembly(code)[0].address}"])
-    wavetap("convert", raw, "-f", "att", "-d", tmp_path / "out", "--att-library-path", decoder)
+    wavetap("convert", raw, "-f", "att", "-d", "out", "--att-library-path", decoder, cwd=tmp_path)
     Path(source).unlink()
     rows = hotspot_rows(tmp_path / "out" / STATISTICS, "--by", "line")
     assert {row["file"] for row in rows} == {"../src/kernels.hip"}

@@ -6,6 +6,7 @@ from wavetap.cli.options import (
     add_input_options,
     add_output_options,
     add_scheduler_option,
+    add_source_option,
     run_job,
     write_options,
 )
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser, default_name="out")
     add_export_options(parser)
     add_decoder_option(parser)
+    add_source_option(parser)
     add_scheduler_option(parser)
     add_statistics_options(parser)
 

@@ -10,7 +10,6 @@ from wavetap.cli.options import (
     add_input_options,
     add_source_option,
     open_inputs,
-    source_directories,
 )
 from wavetap.errors import WavetapError
 from wavetap.terminal.messages import tell, tell_notices
@@ -73,14 +72,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavetap.analysis.hardware.hotspots import hotspots
+    from wavetap.analysis.hardware.hotspots import hotspots, sources_of
     from wavetap.cli.hotspots_text import hotspot_lines
     from wavetap.record.empty import is_told_missing
 
-    directories = source_directories(arguments)
     with open_inputs(arguments) as store:
         notices_before = len(store.notices)
-        found = hotspots(store, directories)
+        found = hotspots(store, sources_of(store, is_shared=False))
         if not found and (obstacles := store.notices[notices_before:]):
             raise WavetapError(obstacles[0])
         kernels = [

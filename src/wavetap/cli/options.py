@@ -98,15 +98,16 @@ def add_source_option(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="where the source files are now; may be repeated",
+        help="where the source files are, if not under the current directory; may be repeated",
     )
 
 
-def source_directories(arguments: argparse.Namespace) -> list[Path]:
-    for directory in arguments.source_dir:
+def _source_directories(arguments: argparse.Namespace) -> list[Path]:
+    directories: list[Path] = getattr(arguments, "source_dir", [])
+    for directory in directories:
         if not directory.is_dir():
             raise WavetapError(f"{directory}: no such directory, for --source-dir")
-    return list(arguments.source_dir)
+    return directories
 
 
 def add_decoder_option(parser: argparse.ArgumentParser) -> None:
@@ -186,6 +187,7 @@ def _request(arguments: argparse.Namespace) -> "Request":
         Naming(**chosen) if chosen else None,
         chosen_selection(arguments),
         getattr(arguments, "att_library_path", None) or (),
+        source_directories=_source_directories(arguments),
     )
 
 

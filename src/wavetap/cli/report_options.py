@@ -7,7 +7,6 @@ from wavetap.cli.options import (
     add_decoder_option,
     add_input_options,
     add_source_option,
-    source_directories,
 )
 
 if TYPE_CHECKING:
@@ -24,4 +23,4 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 def report_options(arguments: argparse.Namespace) -> "ReportOptions":
     from wavetap.report.content import ReportOptions
 
-    return ReportOptions(arguments.inputs, arguments.step, source_directories(arguments))
+    return ReportOptions(arguments.inputs, arguments.step)

@@ -27,7 +27,6 @@ _MOST_NOTICES, _MOST_LISTED = 20, 4
 class ReportOptions(NamedTuple):
     inputs: Sequence[str | Path]
     step: str | None = None
-    source_directories: Sequence[Path] = ()
 
 
 class Report:
@@ -48,7 +47,7 @@ class Report:
                 "memory": memory_series(store, subjects, timeline.start_ns),
                 "flames": flame_graphs(store, analysis),
                 "rooflines": rooflines(store),
-                "sources": annotated_sources(store, options.source_directories),
+                "sources": annotated_sources(store),
                 "cause_words": CAUSES,
                 **Answers(analysis, subjects, timeline.start_ns).content(),
                 **_about(store, subjects),

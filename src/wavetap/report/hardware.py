@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from wavetap.analysis.hardware.counters import has_counters
@@ -47,8 +46,9 @@ def rooflines(store: Store) -> list[Row]:
     ]
 
 
-def annotated_sources(store: Store, directories: Sequence[Path]) -> Row:
-    kernels, sources = hotspots(store, directories), sources_of(store, directories)
+def annotated_sources(store: Store) -> Row:
+    sources = sources_of(store)
+    kernels = hotspots(store, sources)
     # The page opens with the first, and samples without a kernel have no instructions to show.
     hottest = sorted(kernels[:_MOST_KERNELS], key=lambda kernel: not kernel.name)
     shown = [_annotated(kernel, sources) for kernel in hottest]

@@ -28,6 +28,7 @@ class Request:
     selection: Selection = field(default_factory=Selection)
     decoder_places: Sequence[str] = ()
     is_part: bool = False  # Other files hold the rest of the trace.
+    source_directories: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)

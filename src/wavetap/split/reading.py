@@ -18,6 +18,7 @@ def read(request: Request, only_summary: bool = False) -> Store:
         request.inputs, request.salvage, request.naming, True, is_part=request.is_part
     )
     store.decoder_places = request.decoder_places
+    store.source_directories = request.source_directories
     return store
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from wavetap.common.csv_text import quoted
 from wavetap.common.symbols import demangle
 from wavetap.disassembly.places import positions_in
-from wavetap.disassembly.sources import read_source
+from wavetap.disassembly.sources import Sources
 from wavetap.schema.rocprofv3 import CODE_HEADER, STATISTICS_COLUMNS
 from wavetap.thread_trace.listing import Line, Listing
 
@@ -67,7 +67,6 @@ def write_code(folder: Path, listing: Listing) -> None:
         rows.append([instruction, 0, number, source, *line[:2], *totals])
     document = {"code": rows or None, "header": CODE_HEADER, "sqtt_funcmap": [*_markers(listing)]}
     write_json(folder / "code.json", document | {"version": VERSION})
-    _copy_sources(folder, listing)
 
 
 def _markers(listing: Listing) -> Iterator[list[Any]]:
@@ -83,15 +82,15 @@ def _markers(listing: Listing) -> Iterator[list[Any]]:
                 yield [code_object, int(number or 0), kind, name, source, address]
 
 
-def _copy_sources(folder: Path, listing: Listing) -> None:
+def copy_sources(folder: Path, listing: Listing, sources: Sources) -> None:
     files = {
-        position.file: Path(code.full_path(position.file))
+        position.file: str(code.full_path(position.file))
         for code_object, comment in {(line.code_object, line.comment) for line in listing.lines}
         if (code := listing.program.code(code_object))
         for position in positions_in(comment)
     }
     tree: dict[str, Any] = {}
-    at_hand = ((file, text) for file in sorted(files) if (text := read_source(files[file])))
+    at_hand = ((file, text) for file in sorted(files) if (text := sources.content(files[file])))
     for number, (file, text) in enumerate(at_hand):
         *directories, name = PurePosixPath(file).parts
         branch = tree

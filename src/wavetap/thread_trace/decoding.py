@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from wavetap.common.isolation import ProbeError, isolated_steps
 from wavetap.common.progress import progress
+from wavetap.disassembly.sources import Sources
 from wavetap.errors import WavetapError
 from wavetap.thread_trace import abi
-from wavetap.thread_trace.code_files import write_statistics
+from wavetap.thread_trace.code_files import copy_sources, write_statistics
 from wavetap.thread_trace.library import Decoder, Records, Refused, records_at
 from wavetap.thread_trace.listing import Listing, distinct_pcs
 from wavetap.thread_trace.program import CodeObject, Pc, Program
@@ -40,6 +41,7 @@ class Job:
     code_objects: Mapping[int, CodeObject]
     counter_names: Sequence[str] = ()
     folder: Path | None = None  # The viewer's. The statistics go beside it.
+    source_directories: Sequence[Path] = ()
 
 
 class Decoded(NamedTuple):
@@ -47,6 +49,7 @@ class Decoded(NamedTuple):
     warnings: list[str]  # On this trace.
     code_problems: list[str]
     failures: Sequence[str] = ()  # Streams that are left out, each with the reason.
+    withheld_sources: Sequence[Path] = ()
 
 
 def decode(library: Path, jobs: Sequence[Job]) -> Iterator[Decoded]:
@@ -104,7 +107,7 @@ def _remove_files(job: Job) -> None:
 class _Trace:
     def __init__(self, job: Job, program: Program) -> None:
         self._folder, self._listing = job.folder, Listing(program)
-        self._files = None
+        self._files, self._sources = None, Sources(job.source_directories)
         if job.folder:
             _remove_files(job)  # Of an earlier try.
             self._files = ViewerFiles(job.folder, self._listing, job.counter_names)
@@ -128,6 +131,7 @@ class _Trace:
         listing = self._listing
         if self._files and self._folder and self._counts["streams"]:
             self._files.finish()
+            copy_sources(self._folder, listing, self._sources)
             write_statistics(_statistics_beside(self._folder), listing)
         elif self._folder:
             shutil.rmtree(self._folder)
@@ -140,7 +144,8 @@ class _Trace:
             warnings.append(f"{count:,} waves were switched out and back in, which adds to times")
         totals = zip(listing.lines, listing.totals(), strict=True)
         executed = [Executed._make([*line, *amounts]) for line, amounts in totals if amounts[0]]
-        return Decoded(executed, warnings, listing.program.problems(), self._failures)
+        problems = listing.program.problems()
+        return Decoded(executed, warnings, problems, self._failures, self._sources.withheld)
 
     def _take(self, engine: int, kind: int, records: Records) -> None:
         if kind in (abi.OCCUPANCY, abi.DISPATCH):

@@ -50,6 +50,7 @@ class Store:
         # Where the user says that the thread-trace decoder is. An input never does.
         self.decoder_places: Sequence[str] = ()
         self.rocm_root: Path | None = None
+        self.source_directories: Sequence[Path] = ()  # Likewise from the user alone.
         self.texts = TextTable()
         self.process_count = 0
         self.whole_processes: set[object] = set()  # The identities of those that lack nothing.

@@ -47,6 +47,7 @@ def decode_traces(
     """Whatever goes wrong in the decoder is a notice."""
     if not traces:
         return
+    from wavetap.disassembly.sources import withheld_notice
     from wavetap.thread_trace.decoding import Job, Stream, decode
     from wavetap.thread_trace.library import NAME, find_decoder
     from wavetap.thread_trace.program import CodeObject
@@ -72,6 +73,7 @@ def decode_traces(
             code[engines[0].process],
             engines[0].counters,
             folder_of(engines[0]) if folder_of else None,
+            store.source_directories,
         )
         for engines in traces
     ]
@@ -79,6 +81,8 @@ def decode_traces(
         for engines, decoded in zip(traces, decode(library, jobs), strict=True):
             for problem in decoded.code_problems:
                 store.notice(f"thread traces lack instructions or lines: {problem}")
+            for path in decoded.withheld_sources:
+                store.notice(withheld_notice(path))
             for failure in decoded.failures:
                 store.notice(f"not decoded: {failure}")
             for warning in decoded.warnings:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from wavetap.analysis.hardware.stalls import ISSUED, sampled_reason, traced_reason
 from wavetap.common.symbols import demangle
 from wavetap.disassembly.places import Position, positions_in
-from wavetap.disassembly.sources import Sources, modified
+from wavetap.disassembly.sources import Sources, modified, withheld_notice
 from wavetap.trace.instructions import AT_PLACE, find_places
 from wavetap.trace.store import Store
 from wavetap.trace.traced_instructions import fill_traced_instructions
@@ -113,11 +113,11 @@ class _Spot(NamedTuple):
     cost: Cost
 
 
-def hotspots(store: Store, source_directories: Sequence[Path] = ()) -> list[HotKernel]:
+def hotspots(store: Store, sources: Sources | None = None) -> list[HotKernel]:
     """Every list has the hottest first, and the costs in it add up to the kernel's."""
     find_places(store)
     fill_traced_instructions(store)
-    sources = sources_of(store, source_directories)
+    sources = sources or sources_of(store)
     kernels: dict[object, HotKernel] = {}
     lines: dict[object, HotLine] = {}
     instructions: dict[object, HotInstruction] = {}
@@ -138,6 +138,8 @@ def hotspots(store: Store, source_directories: Sequence[Path] = ()) -> list[HotK
             kernel.instructions.append(instruction)
         for whole in (kernel, line, instruction):
             whole.cost.add(cost)
+    for path in sources.withheld:
+        store.notice(withheld_notice(path))
     for path in sources.changed:
         store.notice(
             f"{path} has changed since the recording, so its text is left out; "
@@ -153,11 +155,12 @@ def hotspots(store: Store, source_directories: Sequence[Path] = ()) -> list[HotK
     )
 
 
-def sources_of(store: Store, directories: Sequence[Path] = ()) -> Sources:
+def sources_of(store: Store, is_shared: bool = True) -> Sources:
     files = store.rows("SELECT DISTINCT source FROM raw.processes WHERE source NOT NULL")
     times = (modified(Path(store.texts[file])) for (file,) in files)
     folders = dict.fromkeys(file.folder for file in store.decoded_traces)
-    return Sources(directories, folders, max(filter(None, times), default=None))
+    recorded = max(filter(None, times), default=None)
+    return Sources(store.source_directories, folders, recorded, is_shared)
 
 
 def _users_position(comment: str | None) -> Position | None:
