@@ -1,5 +1,7 @@
 """No steps are better than wrong ones."""
 
+import json
+
 import pytest
 from support.analyses import analysis_of
 from support.simulated_programs import Program
@@ -41,6 +43,27 @@ def test_the_programs_own_range_is_one_and_any_can_be_named(tmp_path):
     assert steps_of(repeating("step 3, op_id = {}"), tmp_path / "b") == ("step N", 30)
     operator = repeating("aten::copy_, op_id = {}")
     assert steps_of(operator, tmp_path / "c", step="aten::copy_") == ("aten::copy_", 30)
+
+
+@pytest.mark.parametrize("category", ["Operator", "cpu_op"])
+def test_older_pytorch_traces_file_their_steps_as_operators(category, tmp_path):
+    events = []
+    for step in range(4):
+        for kind, name, start, length, details in [
+            (category, f"ProfilerStep#{step}", 0, 4000, {}),
+            (category, "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 0, 3000, {}),
+            (category, "aten::mm", 3005, 20, {}),
+            ("Runtime", "cudaLaunchKernel", 3010, 5, {"correlation": step + 1}),
+            ("Kernel", "gemm", 3020, 900, {"correlation": step + 1, "device": 0, "stream": 7}),
+        ]:
+            times = {"ts": 10**6 + 4000 * step + start, "dur": length}
+            events.append(dict(ph="X", cat=kind, name=name, pid=9, tid=9, args=details, **times))
+    (trace := tmp_path / "old.json").write_text(
+        json.dumps({"schemaVersion": 1, "traceEvents": events})
+    )
+    analysis = analysis_of(trace)
+    assert list(analysis.processes[0].steps.duration_ns) == [4_000_000] * 4
+    assert "DataLoader" in analysis.findings[0].title
 
 
 def test_a_layers_range_is_no_step(tmp_path):

@@ -31,6 +31,7 @@ LIBRARY_DOMAINS = ["NCCL", "NVSHMEM", "CCCL", "cuBLAS", "cuDNN", "TSL"]
 # What PyTorch's emit_nvtx adds to the name of each operator and range.
 _OPERATOR_DETAILS = re.compile(r", (seq|op_id) = -?\d.*", re.DOTALL)
 _HELPERS = ("pt_autograd", "pt_gloo")
+_HELPERS_WORK = ("autograd::engine", "torch::autograd::AccumulateGrad")
 _NUMBER = re.compile(r"\d+")
 # Fewer names that differ in a number, each used once, may well be different things.
 _LEAST_NUMBERED = 10
@@ -83,7 +84,7 @@ def thread_owners(store: Store) -> str:
             store, "helper_names", "raw.threads", lambda n: n.startswith(_HELPERS) or None
         )
         helper_work = classify_names(
-            store, "helper_work", "raw.regions", lambda n: n.startswith("autograd::engine") or None
+            store, "helper_work", "raw.regions", lambda n: n.startswith(_HELPERS_WORK) or None
         )
         store.database.execute(f"""
             CREATE TABLE raw.thread_owners AS

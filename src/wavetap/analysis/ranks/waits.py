@@ -129,7 +129,7 @@ def _recurring(caused: Integers, order: Integers) -> Integers:
     """Cuts one-off waits, and those of start-up, down to the size of the others."""
     if len(caused) < _LEAST_WAITS:
         return np.zeros_like(caused)
-    kept = np.minimum(caused, np.partition(caused, -_LEAST_WAITS)[-_LEAST_WAITS])
+    kept: Integers = np.minimum(caused, np.partition(caused, -_LEAST_WAITS)[-_LEAST_WAITS])
     first, *later = np.array_split(order, 4)
     if (first_ns := kept[first].sum()) > (most_ns := max(kept[part].sum() for part in later)):
         # Twice as much is still usual, where a run has few steps.

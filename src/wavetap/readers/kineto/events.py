@@ -44,6 +44,11 @@ _SYNC_NAMES = dict(zip(_SYNCS, vocabulary.SYNC_NAMES, strict=True))
 _COPY = re.compile(r"Memcpy ([HDAP])to([HDAP])(?: \((.+) -> (.+)\))?")
 _MEMSET = re.compile(r"Memset \((.+)\)")
 _THREAD = re.compile(r"thread -?\d+ \((.*)\)")
+# Before 1.12, PyTorch filed ranges as operators. No operator has such a name.
+_RANGE_NAME = re.compile(
+    r"ProfilerStep#|Optimizer\.\w+#|enumerate\(DataLoader\)|(nccl|gloo):[^:]|## .* ##$"
+    r"|DistributedDataParallel\.|(train(ing)?_)?(step|iter|iteration|batch)[ _#]?\d*$"
+)
 _CPU_MEMORY = 0  # c10::DeviceType
 
 
@@ -156,7 +161,7 @@ class EventReader:
             _fill_allocation(row, arguments)
             return "memory_allocations"
         kind = CALL if phase == "X" else MARK
-        if category == "user_annotation":
+        if category == "user_annotation" or (category == "cpu_op" and _RANGE_NAME.match(name)):
             category, kind = MARKER, RANGE if phase == "X" else MARK
         elif category in ("cuda_runtime", "cuda_driver"):
             category = vocabulary.call_category(name) or category
