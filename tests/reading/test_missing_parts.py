@@ -105,6 +105,7 @@ def test_workers_name_such_files_too_but_not_another_form_of_one_that_is_read(tm
         (tmp_path / name).write_text("report")
     (line,) = wavetap("summary", tmp_path, env={"WAVETAP_WORKERS": 2}).stderr.splitlines()
     assert "7.nsys-rep: passed over" in line
+    assert line in wavetap("diff", tmp_path, tmp_path).stderr
 
 
 def assert_the_whole_wins(whole, part):

@@ -9,6 +9,7 @@ from wavetap.analysis.diff.measure import measure
 from wavetap.analysis.diff.series import Run
 from wavetap.errors import WavetapError
 from wavetap.readers import capture, find_inputs
+from wavetap.trace.findings import Finding
 from wavetap.trace.integrity import inspect
 from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
 from wavetap.trace.selection import NoMatch
@@ -32,9 +33,12 @@ class RunReader:
         runs: list[Run] = []
         seen: set[object] = set()
         refusal, empty = _nothing_in(path), []
-        for files in _recordings(path):
+        passed_over: list[Finding] = []
+        for files in _recordings(path, passed_over):
             try:
                 with self.open_files(files) as store:
+                    while passed_over:  # Told with the first files that are read.
+                        store.report(passed_over.pop(0))
                     prints = _fingerprints(store)
                     if prints and prints <= seen:
                         continue
@@ -85,9 +89,10 @@ def _nothing_in(path: Path) -> WavetapError:
     return WavetapError(f"{path}: no GPU work and no ranges to compare; see wavetap check")
 
 
-def _recordings(path: Path) -> Iterator[list[Path]]:
+def _recordings(path: Path, passed_over: list[Finding]) -> Iterator[list[Path]]:
     sets: dict[object, list[Path]] = {}
-    for file, form in sorted(find_inputs([path]).values(), key=lambda found: found[1].precedence):
+    files = find_inputs([path], passed_over).values()
+    for file, form in sorted(files, key=lambda found: found[1].precedence):
         key: object = (form, form.set_of(file)) if form.set_of else file
         if form in (capture.EVENTS, capture.LAUNCH):
             key = file.parent
