@@ -75,22 +75,20 @@ def test_a_rocpd_database_and_its_merge(tmp_path):
 
 
 @needs_corpus
-@pytest.mark.parametrize("way", ["gzipped", "moved"])
+@pytest.mark.parametrize("way", ["gzipped", "plain"])
 def test_a_package(way, tmp_path):
-    """A move leaves no original, so it keeps the variables that are no credentials."""
     variables = json.dumps({**VARIABLES, "HARMLESS_LOOKING": "plain", "HF_TOKEN": SECRET * 5000})
     change = f"UPDATE rocpd_info_process@ SET command = '{COMMAND}', environment = '{variables}'"
     leaky = edited(TRACED, tmp_path, change)
     if way == "gzipped":
         leaky.write_bytes(gzip.compress(leaky.read_bytes()))
-    before, options = leaky.read_bytes(), [] if way == "moved" else ["--copy"]
+    before, options = leaky.read_bytes(), [] if way == "plain" else ["--copy"]
     told = wavetap("rocpd", "package", "-i", leaky, "-c", *options, "-d", tmp_path / "p").stderr
     assert "packaged without its credentials" in told
     content = (tmp_path / "p.rpdb" / leaky.name).read_bytes()
     content = gzip.decompress(content) if way == "gzipped" else content
     assert SECRET.encode() not in content and MASKED.encode() in content
-    assert (b"HARMLESS_LOOKING" in content) == (way == "moved")
-    assert not leaky.exists() if way == "moved" else leaky.read_bytes() == before
+    assert b"HARMLESS_LOOKING" not in content and leaky.read_bytes() == before
 
 
 @needs_corpus

@@ -117,7 +117,9 @@ def test_nothing_is_overwritten(tmp_path):
     for _ in range(2):
         recording = record(tmp_path / "named", *MARK)
         wavetap("record", "-d", tmp_path / "unnamed", "--", *MARK)
-    assert recording.counts("regions") == {"here": 2} and "beside 1 other" in recording.stderr
+    assert (
+        recording.counts("regions") == {"here": 1} and "run.earlier-1.wavetap" in recording.stderr
+    )
     assert len(list(tmp_path.glob("unnamed/*.wavetap"))) == 2
 
 
@@ -129,7 +131,8 @@ def test_export_beside_the_capture(tmp_path):
         "v1.2_results.pftrace",
     ]
     export()
-    assert len(list(tmp_path.glob("v1.2_*.pftrace"))) == 2
+    assert (tmp_path / "v1.2.earlier/1/v1.2_results.pftrace").exists()
+    assert [path.name for path in tmp_path.glob("v1.2_*")] == ["v1.2_results.pftrace"]
 
 
 @pytest.mark.parametrize(

@@ -128,8 +128,9 @@ def test_dump_copies_a_plain_recording_and_overwrites_nothing(markers, tmp_path)
         program.do("steps(3)")
         wavetap("dump", program.pid, "-d", tmp_path, "-o", "copy")
         program.do("steps(3)")
-        assert "exists" in refusal("dump", program.pid, "-d", tmp_path, "-o", "copy")
-    assert Recording(tmp_path / "copy.wavetap", "", "").counts("regions")["step"] == 3
+        wavetap("dump", program.pid, "-d", tmp_path, "-o", "copy")
+    for name, steps in [("copy.earlier-1.wavetap", 3), ("copy.wavetap", 6)]:
+        assert Recording(tmp_path / name, "", "").counts("regions")["step"] == steps
     assert "not a wavetap capture" in refusal("dump", tmp_path / "nothing")
 
 

@@ -120,7 +120,7 @@ def test_a_second_export_leaves_nothing_of_the_first(exported, tmp_path):
     with CaptureWriter(tmp_path / "empty.events"):
         pass
     export(tmp_path / "empty.events", directory)
-    assert [path.name for path in directory.iterdir()] == ["out_processes.parquet"]
+    assert [path.name for path in directory.glob("out_*")] == ["out_processes.parquet"]
     assert query(directory, "SELECT pid FROM processes") == [{"pid": 100}]
 
 

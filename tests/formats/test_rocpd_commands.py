@@ -416,7 +416,7 @@ def digests(paths):
         ([], "index.yaml", 0, 2),
         (["-d", "p"], "p.rpdb/index.yaml", 0, 2),
         (["-c", "--copy"], "rocpd-*.rpdb/index.yaml", 2, 2),
-        (["-c", "-d", "p.rpdb"], "p.rpdb/index.yaml", 2, 0),
+        (["-c", "-d", "p.rpdb"], "p.rpdb/index.yaml", 2, 2),
     ],
 )
 def test_package(hosts, options, index, gathered, left):
@@ -430,8 +430,7 @@ def test_package(hosts, options, index, gathered, left):
     assert (section["rocpd_package_version"], section["path"]) == ("1.0", ".")
     packaged = [index.parent / name for name in section["files"]]
     assert kernels_of(packaged) == before
-    if "--copy" not in options:  # These hold no credentials.
-        assert digests(packaged) == digests(TWO_RUNS.glob("*.db"))
+    assert digests(hosts.glob("?/*.db")) == digests(TWO_RUNS.glob("*.db"))
     assert [len(list(hosts.glob(p))) for p in ("*.rpdb/*.db", "?/*.db")] == [gathered, left]
     counts = query(index.parent if options else index, "SELECT count(*) AS n FROM kernels")
     assert counts == [{"n": 602}]

@@ -98,6 +98,7 @@ def test_local_workers_write_the_timeline_that_one_store_writes(awkward, tmp_pat
             said = wavetap(*words).stderr
         (path,) = tmp_path.iterdir()
         results.append((path.read_bytes(), said, timeline_contents(path)))
+        path.unlink()
     assert results[0][1:] == results[1][1:] and all(results[0][2])
     assert results[0][0] != results[1][0]  # It was written in parts.
 

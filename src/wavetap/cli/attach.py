@@ -5,14 +5,14 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 
 from wavetap.cli.planning import plans_to_run
 from wavetap.errors import WavetapError
 from wavetap.options.command_line import add_options, given_values
 from wavetap.options.table import OPTIONS
-from wavetap.plan.plan import Plan, create_capture, discard_capture
-from wavetap.record.attach import Attachment, find_targets
+from wavetap.plan.plan import Plan
+from wavetap.record.attach import Attachment, Targets, find_targets
+from wavetap.record.captures import LaunchFolder
 from wavetap.record.environment import request_variables
 from wavetap.record.flight_recorder import FlightRecorder
 from wavetap.record.launch import NoticeFile
@@ -46,39 +46,44 @@ def run(arguments: argparse.Namespace) -> int:
 
 def attach(plan: Plan) -> int:
     assert plan.target
-    duration = plan.target.duration_ns and plan.target.duration_ns / 1e9
     root = own_user_process(plan.target.pid)
     targets = find_targets(root, plan.target.with_children)
     # The launcher of a dormant program is no name for its capture.
     program = min(targets.all(), key=lambda process: process is not root)
     plan = plan._replace(command=program.command)
-    folder = create_capture(plan)
-    attachment = Attachment(targets, folder, tell)
+    with closing(LaunchFolder(plan, program.environment)) as place:
+        _record_and_report(plan, targets, program.pid, place)
+    return 0
+
+
+def _record_and_report(plan: Plan, targets: Targets, pid: int, place: LaunchFolder) -> None:
+    attachment, root = Attachment(targets, place.path, tell), targets.root
     try:
-        failure = _record(plan, attachment, folder, duration)
+        failure = _record(plan, attachment, place)
     except BaseException:
         if not attachment.has_started:
-            discard_capture(folder)
+            place.discard()
         raise
 
     def fail() -> None:
-        discard_capture(folder)
+        place.discard()
         causes = [failure] if failure else plan.when.conditions() or [_IDLE]
         raise WavetapError(f"nothing was recorded in process {root.pid}: {'; '.join(causes)}")
 
     from wavetap.cli.record_report import report
 
-    report(plan, folder, program.pid, fail)
-    return 0
+    report(plan, place.path, pid, fail)
 
 
-def _record(plan: Plan, attachment: Attachment, folder: Path, duration: float | None) -> str | None:
+def _record(plan: Plan, attachment: Attachment, place: LaunchFolder) -> str | None:
     """Returns why GPU work could not be recorded, if markers still could."""
+    assert plan.target
+    duration, folder = plan.target.duration_ns and plan.target.duration_ns / 1e9, place.path
     targets, notices, failure = attachment.targets, NoticeFile(folder, tell), None
     tell_notices(f"not recorded: {refusal}" for refusal in targets.refusals)
     try:
         with (
-            closing(FlightRecorder(folder, plan.when, tell)) as flight_recorder,
+            closing(FlightRecorder(folder, plan, tell)) as flight_recorder,
             _stop_signals() as received,
             attachment.recording(request_variables(plan, folder), lambda: bool(received)),
         ):
@@ -97,6 +102,7 @@ def _record(plan: Plan, attachment: Attachment, folder: Path, duration: float | 
 
             def goes_on() -> bool:
                 attachment.renew()
+                place.renew()
                 notices.show_new()
                 return not received and not attachment.is_over()
 

@@ -1,22 +1,18 @@
 """The work of `convert`, for one store and in parts."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wavetap.common.scratch import Scratch, staging_name
+from wavetap.errors import system_error
 from wavetap.split.job import Assignment, Job
 from wavetap.terminal.messages import tell
 from wavetap.trace.store import Store
 from wavetap.writers import StatisticsOptions, WriteOptions
-from wavetap.writers.output import (
-    Outputs,
-    export,
-    hidden_directory,
-    partial_name,
-    prepare,
-    whole_outputs,
-)
+from wavetap.writers.output import Outputs, make_directory, prepare, whole_outputs, write_format
 
 _TIMELINE, _TABLES = "pftrace", "parquet"
 
@@ -36,7 +32,7 @@ class Convert(Job[None]):
     is_on_cluster: bool
 
     def __post_init__(self) -> None:
-        self._workshop = partial_name(self.stem)
+        self._workshop = staging_name(self.stem.parent)
         # Here, the names of the files must not depend on the number of cores.
         splittable = [_TIMELINE, _TABLES] if self.is_on_cluster else [_TIMELINE]
         rest = [name for name in self.formats if name not in splittable]
@@ -49,29 +45,31 @@ class Convert(Job[None]):
 
     def whole(self, store: Store, assignment: Assignment) -> None:
         options = self.options._replace(placement=assignment.placement)
-        for name in self.formats:
-            self._announce(export(store, name, self.stem, options))
-        self._finish(self._statistics_of(store), assignment.timeline_notice)
+        with self._outputs(self._statistics_of(store), assignment.timeline_notice) as outputs:
+            outputs.protect(store.inputs)
+            for name in self.formats:
+                write_format(store, name, outputs, options)
 
     def part(self, store: Store, assignment: Assignment) -> _Part:
         from wavetap.split.tasks import require_visible
 
-        require_visible([self._workshop])
+        require_visible([workshop := Scratch.path_in(self._workshop)])
         options = self.options._replace(placement=assignment.placement)
-        made = {
-            name: prepare(store, name, self.stem, options, self._workshop) for name in self.formats
-        }
+        made = {name: prepare(store, name, self.stem, options, workshop) for name in self.formats}
         return _Part(made, self._statistics_of(store), assignment.timeline_notice)
 
     def merge(self, parts: Iterator[tuple[int, _Part]], remarks: Store) -> None:
-        with hidden_directory(self._workshop):
+        make_directory(self.stem.parent)
+        try:
+            workshop = Scratch(self._workshop)
+        except OSError as error:
+            raise system_error(self.stem.parent, "write there", error) from error
+        with workshop:
             done = [part for _, part in parts]
-            for name in self.formats:
-                with whole_outputs(self.stem) as outputs:
-                    for part in done:
-                        outputs.adopt(part.outputs[name])
-                self._announce(outputs.published)
-        self._finish(done[0].statistics, done[0].timeline_notice)
+            with self._outputs(done[0].statistics, done[0].timeline_notice) as outputs:
+                for part in done:
+                    for made in part.outputs.values():
+                        outputs.adopt(made)
 
     def _statistics_of(self, store: Store) -> Any:
         if not self.statistics.are_wanted:
@@ -80,14 +78,17 @@ class Convert(Job[None]):
 
         return statistics_of(store)
 
-    def _finish(self, statistics: Any, timeline_notice: str | None) -> None:
+    @contextmanager
+    def _outputs(self, statistics: Any, timeline_notice: str | None) -> Iterator[Outputs]:
         if statistics is not None:
-            from wavetap.cli.statistics_report import write_statistics
-
-            self._announce(write_statistics(statistics, self.stem, self.statistics))
+            from wavetap.cli.statistics_report import print_statistics, write_statistics
+        with whole_outputs(self.stem) as outputs:
+            yield outputs
+            if statistics is not None:
+                write_statistics(statistics, outputs, self.statistics)
+        for path in outputs.published:
+            tell(f"wrote {path}")
+        if statistics is not None:
+            print_statistics(statistics, self.statistics)
         if timeline_notice and _TIMELINE in self.formats:
             tell(timeline_notice)
-
-    def _announce(self, paths: list[Path]) -> None:
-        for path in paths:
-            tell(f"wrote {path}")

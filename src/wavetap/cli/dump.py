@@ -2,8 +2,8 @@ import argparse
 from pathlib import Path
 
 from wavetap.cli import options
-from wavetap.errors import WavetapError, system_error
-from wavetap.plan.plan import new_capture
+from wavetap.errors import WavetapError
+from wavetap.plan.room import room_to_keep
 from wavetap.record.processes import own_user_process
 from wavetap.record.snapshot import take_snapshot
 from wavetap.schema.capture import LAUNCH_FILE
@@ -42,24 +42,15 @@ def _folders_in(capture: Path) -> list[Path]:
     raise WavetapError(f"{capture}: not a wavetap capture, nor the number of a process")
 
 
-def _new_snapshot(directory: Path, name: str | None, source: Path) -> Path:
-    if name is None:
-        make_directory(directory)
-        return new_capture(directory, f"{source.stem}-dump")
-    snapshot = directory / f"{name.removesuffix('.wavetap')}.wavetap"
-    make_directory(snapshot.parent)
-    try:
-        snapshot.mkdir()
-    except OSError as error:
-        raise system_error(snapshot, "create it", error) from error
-    return snapshot
-
-
 def run(arguments: argparse.Namespace) -> int:
     named = arguments.recording
     is_pid = named.isascii() and named.isdecimal()
     folders = _folders_of_process(int(named)) if is_pid else _folders_in(Path(named))
-    snapshot = _new_snapshot(arguments.output_directory, arguments.output_file, folders[0].parent)
-    take_snapshot(folders, snapshot)
+    chosen, source = arguments.output_file, folders[0].parent
+    name = arguments.output_directory / (chosen or f"{source.stem}-dump").removesuffix(".wavetap")
+    if chosen and Path(f"{name}.wavetap").resolve() == source:
+        raise WavetapError(f"{source}: this input would be replaced; choose another -d or -o")
+    make_directory(name.parent)
+    snapshot = take_snapshot(folders, name, room_to_keep(name.parent), adds_time=not chosen)
     print(printable(str(snapshot)))
     return 0

@@ -12,6 +12,8 @@ from wavetap.plan.plan import Plan
 from wavetap.terminal.messages import tell, tell_notices, to_standard_error
 from wavetap.writers import usable_format
 
+_FIRST_PASSES = ("pass_1", "pmc_1")
+
 
 def plans_to_run(
     typed: Values, command: list[str], is_rocprofv3: bool, without_subject: str
@@ -34,7 +36,10 @@ def plans_to_run(
         raise WavetapError(without_subject)
     if plans[0].log_level in ("info", "trace", "config"):
         to_standard_error(_as_text(plans))
-    plans = [_on_this_machine(plan) for plan in plans]
+    # Several runs are numbered, and so is the only counter job of an input file.
+    is_numbered = len(plans) > 1 or ("input" in typed and plans[0].directory.name in _FIRST_PASSES)
+    root = plans[0].directory.parent if is_numbered else plans[0].directory
+    plans = [_on_this_machine(plan)._replace(root_directory=root) for plan in plans]
     if any(plan.hardware.requests() for plan in plans):
         # Imported only now, so that plain tracing starts sooner.
         from wavetap.record.counter_passes import plan_passes

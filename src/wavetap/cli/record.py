@@ -13,9 +13,10 @@ from wavetap.cli.planning import plans_to_run
 from wavetap.errors import WavetapError, database_errors
 from wavetap.options.command_line import add_options, given_values
 from wavetap.plan.placeholders import Placeholders
-from wavetap.plan.plan import Plan, create_capture, discard_capture, file_name
+from wavetap.plan.plan import Plan, file_name
 from wavetap.record import environment
 from wavetap.record.benchmark import Cost, benchmarked
+from wavetap.record.captures import LaunchFolder
 from wavetap.record.launch import NoticeFile, check_program, exit_like, run_program
 from wavetap.record.preloading import Preloader
 from wavetap.terminal.messages import printable, tell, tell_notices, to_standard_error
@@ -28,6 +29,7 @@ class _Launch(NamedTuple):
     pid: int
     status: int
     cost: Cost
+    is_left_out: bool
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,14 +51,17 @@ def run(arguments: argparse.Namespace, is_rocprofv3: bool = False) -> int:
     check_program(command[0])
     if plans[0].is_on_demand:
         return exit_like(_run_dormant(plans[0]))
-    return exit_like(_run_passes(plans))
+    with ExitStack() as held:
+        status = _run_passes(plans, held)
+    return exit_like(status)
 
 
-def _run_passes(plans: list[Plan]) -> int:
+def _run_passes(plans: list[Plan], held: ExitStack) -> int:
     """All run before any is reported, since DuckDB's threads would make the next fork unsafe."""
     # Standard output is let go of when the program starts, unless we still need it.
     prints = any(p.exports.statistics.summary_output_file.lower() == "stdout" for p in plans)
     launches: list[_Launch] = []
+    places: list[LaunchFolder] = []
     status, preloader = 0, Preloader("wavetap.cli.record_report")
     for number, plan in enumerate(plans, 1):
         if len(plans) > 1 and not plan.is_quiet:
@@ -64,7 +69,11 @@ def _run_passes(plans: list[Plan]) -> int:
         try:
             is_last = number == len(plans)
             chores = [preloader.start_if_free] if is_last and not plan.benchmark else []
-            launches.append(_launch(benchmarked(plan), prints or not is_last, chores))
+            plan = benchmarked(plan)
+            place = LaunchFolder(plan, os.environ, places[-1] if places else None)
+            places.append(held.enter_context(closing(place)))
+            chores += (place.renew for place in places)
+            launches.append(_launch(plan, place, prints or not is_last, chores))
         except WavetapError as error:
             tell(f"error: {error}")
             status = 2
@@ -100,6 +109,8 @@ def _is_pass_to_join(plan: Plan) -> bool:
 
 def _report(launch: _Launch, is_joined_later: bool) -> bool:
     """False if files that were asked for are missing."""
+    if launch.is_left_out:
+        return True
     try:
         with database_errors():
             # Imported only now, so that the program does not wait for DuckDB to load.
@@ -132,15 +143,17 @@ def _run(
         return run_program(plan.command, variables, while_waiting, keeps_descriptors)
 
 
-def _launch(plan: Plan, keeps_descriptors: bool, chores: list[Callable[[], None]]) -> _Launch:
+def _launch(
+    plan: Plan, place: LaunchFolder, keeps_descriptors: bool, chores: list[Callable[[], None]]
+) -> _Launch:
     """The chores are done again and again while the program runs."""
-    folder = create_capture(plan)
+    folder = place.path
     notices = NoticeFile(folder, tell)
     with ExitStack() as stack:
         if plan.when.ring_bytes:
             from wavetap.record.flight_recorder import FlightRecorder
 
-            recorder = stack.enter_context(closing(FlightRecorder(folder, plan.when, tell)))
+            recorder = stack.enter_context(closing(FlightRecorder(folder, plan, tell)))
             chores = [recorder.start, *chores]
 
         def while_waiting() -> None:
@@ -151,14 +164,14 @@ def _launch(plan: Plan, keeps_descriptors: bool, chores: list[Callable[[], None]
             request, before = environment.request_variables(plan, folder), Cost.so_far()
             pid, status = _run(plan, request, while_waiting, keeps_descriptors)
         except WavetapError:
-            discard_capture(folder)
+            place.discard()
             raise
         cost = Cost.so_far().since(before)
         from wavetap.record.ending import note_ending
 
         note_ending(folder, pid, status)
     notices.show_new()
-    return _Launch(plan, folder, pid, status, cost)
+    return _Launch(plan, folder, pid, status, cost, place.remove_if_idle())
 
 
 def _run_dormant(plan: Plan) -> int:

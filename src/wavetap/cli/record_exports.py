@@ -3,21 +3,23 @@
 import json
 import sys
 from collections import defaultdict
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wavetap.cli.statistics_report import report_statistics
-from wavetap.plan.placeholders import Placeholders, differs_by_process
+from wavetap.cli.statistics_report import print_statistics, write_statistics
+from wavetap.plan.placeholders import Placeholders, differs_by_process, differs_by_rank
 from wavetap.plan.plan import Plan
 from wavetap.readers import read_inputs
 from wavetap.record.description import config_document
-from wavetap.record.publishing import publication
-from wavetap.schema.capture import LAUNCH_FILE
+from wavetap.record.launch_folders import launch_name, note_exports
+from wavetap.record.shared_names import SharedName
 from wavetap.terminal.messages import tell, tell_notices
 from wavetap.trace.integrity import event_counts
 from wavetap.trace.store import Store
-from wavetap.writers.output import export, whole_file
+from wavetap.writers.output import Outputs, whole_outputs, write_format
+from wavetap.writers.rocprofv3.statistics import statistics_of
 
 # For --minimum-output-data, which is about rocprofv3's records. Its smallest are of this size.
 _BYTES_AN_EVENT = 64
@@ -44,19 +46,13 @@ def write_exports(plan: Plan, folder: Path, pid: int, store: Store) -> None:
         has_config = plan.exports.config and (files.events or is_empty)
         if not has_data and not has_config:
             continue
-        start_ns = (folder / LAUNCH_FILE).stat().st_mtime_ns
-        directory = Path(files.first_process.expand(str(plan.directory)))
-        with publication(prefix, directory, folder.name, start_ns, tell) as written:
-            if has_data and len(sets) == 1:
-                _write(plan, files.first_process, store, written.stem)
-            elif has_data:
-                with closing(read_inputs(files.sources, salvage=True, is_part=True)) as part:
-                    _write(plan, files.first_process, part, written.stem)
-                    tell_notices(part.notices)
-            if has_config:
-                _write_config(plan, files.first_process, written.stem)
-        for path in [] if plan.is_quiet else written.paths:
-            tell(f"wrote {path}")
+        if has_data and len(sets) > 1:
+            with closing(read_inputs(files.sources, salvage=True, is_part=True)) as part:
+                _write(plan, folder, files.first_process, part, prefix, bool(has_config))
+                tell_notices(part.notices)
+        else:
+            whole = store if has_data else None
+            _write(plan, folder, files.first_process, whole, prefix, bool(has_config))
 
 
 def _file_sets(plan: Plan, folder: Path, pid: int, store: Store) -> dict[str, _FileSet]:
@@ -96,28 +92,56 @@ def _prefix(plan: Plan, folder: Path, process: Placeholders) -> str:
         # The mark keeps an ending slash from being dropped.
         prefix = str(Path(process.expand(str(plan.directory)), f"{name}_"))[:-1]
     is_shared = prefix == str(capture.with_suffix("")) and other_launches(folder)
-    return f"{prefix}_{folder.name}" if is_shared else prefix
+    return f"{prefix}_{launch_name(folder)}" if is_shared else prefix
 
 
 def other_launches(folder: Path) -> int:
     return sum(entry.is_dir() for entry in folder.parent.glob("*")) - 1
 
 
-def _write(plan: Plan, process: Placeholders, store: Store, stem: Path) -> None:
-    options = plan.exports.writing._replace(show_progress=True)
+def _write(
+    plan: Plan,
+    folder: Path,
+    process: Placeholders,
+    store: Store | None,
+    prefix: str,
+    has_config: bool,
+) -> None:
+    options = plan.exports.statistics
+    options = options._replace(summary_output_file=process.expand(options.summary_output_file))
+    statistics = statistics_of(store) if store and options.are_wanted else None
+    with _outputs(plan, folder, process, prefix) as outputs:
+        if store:
+            _write_formats(plan, store, outputs)
+        if statistics is not None:
+            write_statistics(statistics, outputs, options)
+        if has_config:
+            with outputs.open("config.json") as file:
+                file.write(json.dumps(config_document(plan, process), indent=2).encode() + b"\n")
+    if statistics is not None:
+        with suppress(BrokenPipeError):
+            print_statistics(statistics, options)
+            if sys.stdout:
+                sys.stdout.flush()  # We may end by the program's signal.
+    for path in [] if plan.is_quiet else outputs.published:
+        tell(f"wrote {path}")
+
+
+def _write_formats(plan: Plan, store: Store, outputs: Outputs) -> None:
     if thread_trace := plan.hardware.thread_trace:
         store.decoder_places, store.rocm_root = thread_trace.library_path, plan.rocm_root
     for name in plan.exports.formats:
-        export(store, name, stem, options)
-    statistics = plan.exports.statistics
-    summary_file = process.expand(statistics.summary_output_file)
-    # A reader that has seen enough, such as head, must not cost the files.
-    with suppress(BrokenPipeError):
-        report_statistics(store, stem, statistics._replace(summary_output_file=summary_file))
-        if sys.stdout:
-            sys.stdout.flush()  # We may end by the program's signal.
+        write_format(store, name, outputs, plan.exports.writing._replace(show_progress=True))
 
 
-def _write_config(plan: Plan, process: Placeholders, stem: Path) -> None:
-    with whole_file(Path(f"{stem}_config.json")) as file:
-        file.write(json.dumps(config_document(plan, process), indent=2).encode() + b"\n")
+@contextmanager
+def _outputs(plan: Plan, folder: Path, process: Placeholders, prefix: str) -> Iterator[Outputs]:
+    needs_list = not plan.keeps_capture and not differs_by_rank(f"{plan.directory}/{plan.name}")
+    with whole_outputs(prefix) as outputs:
+        if (directory := Path(process.expand(str(plan.directory)))).is_dir():
+            outputs.directory_of_unprefixed = directory
+        name = SharedName(folder, outputs.earlier_name, needs_list)
+        outputs.own_word = name.own_word
+        yield outputs
+    name.note(outputs.published)
+    note_exports(folder, outputs.published)

@@ -34,10 +34,6 @@ _BRIEF_KERNELS = 3
 
 
 def report_launch(plan: Plan, folder: Path, pid: int, is_joined_later: bool) -> None:
-    if plan.ranks.leaves_out(os.environ) and empty.remove_idle_launch(folder):
-        if not plan.keeps_capture:
-            shutil.rmtree(folder.parent, ignore_errors=True)
-        return
     causes = [*empty.causes(plan.command, plan.domains), *plan.when.conditions()]
     if spans := plan.ranks.spans:
         listed = ",".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)

@@ -1,5 +1,4 @@
 import argparse
-import os
 from contextlib import closing
 from pathlib import Path
 
@@ -7,7 +6,7 @@ from wavetap.cli.options import open_inputs
 from wavetap.cli.report_options import add_report_options, report_options
 from wavetap.errors import WavetapError
 from wavetap.terminal.messages import tell
-from wavetap.writers.output import whole_file
+from wavetap.writers.output import one_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +28,9 @@ def run(arguments: argparse.Namespace) -> int:
     path, options = arguments.output_file, report_options(arguments)
     if path.is_dir() or not path.name:
         raise WavetapError(f"{path}: this is a directory; give -o the name of a file")
-    with open_inputs(arguments) as store:
-        if os.path.realpath(path) in map(os.path.realpath, store.inputs):
-            raise WavetapError(f"{path}: this input would be replaced; choose another -o")
-        with whole_file(path) as file:
-            report = Report(store, options, embeds_timeline=True)
-            with closing(report.timeline):
-                file.write(render_page(report.content))
+    with open_inputs(arguments) as store, one_output(path, store.inputs) as page:
+        report = Report(store, options, embeds_timeline=True)
+        with closing(report.timeline):
+            page.write_bytes(render_page(report.content))
     tell(f"wrote {path}")
     return 0

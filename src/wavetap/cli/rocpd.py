@@ -172,9 +172,12 @@ def _configure_merge(parser: argparse.ArgumentParser) -> None:
 def _configure_package(parser: argparse.ArgumentParser) -> None:
     _add_inputs(parser, "databases")
     parser.add_argument(
-        "-c", "--consolidate", action="store_true", help="move the databases into the package"
+        "-c",
+        "--consolidate",
+        action="store_true",
+        help="put clean copies of the databases into the package",
     )
-    _add_flags(parser, copy="with -c, copy them instead")
+    _add_flags(parser, copy="no effect: the originals always stay")
     parser.add_argument(
         "-d",
         "--output-path",

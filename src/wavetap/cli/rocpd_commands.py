@@ -38,7 +38,7 @@ from wavetap.trace.kernel_names import Naming
 from wavetap.trace.narrowing import SelectableStore
 from wavetap.trace.selection import Selection, select
 from wavetap.writers import WriteOptions
-from wavetap.writers.output import Outputs, export, whole_file, whole_outputs
+from wavetap.writers.output import Outputs, one_output, whole_outputs, write_format
 
 _LONGEST_TABLE_NAME = 120
 
@@ -59,6 +59,10 @@ def _runs(arguments: argparse.Namespace) -> Iterator[list[Run]]:
     with open_runs(_inputs(arguments), selection, arguments.salvage, notices.append) as runs:
         yield runs
     tell_notices(dict.fromkeys(notices))
+
+
+def _files_of(runs: list[Run]) -> list[Path]:
+    return [path for run in runs for path in run.inputs]
 
 
 def _prefix(arguments: argparse.Namespace) -> str:
@@ -85,50 +89,59 @@ def _file_set(arguments: argparse.Namespace) -> Iterator[Outputs]:
 
 def run_convert(arguments: argparse.Namespace) -> None:
     formats = dict.fromkeys(arguments.output_format)
-    if "csv" in formats:
-        _convert_to_csv(arguments)
-    if others := [name for name in formats if name != "csv"]:
-        naming = Naming(kernel_rename=True) if arguments.kernel_rename else None
-        options = WriteOptions(
-            group_by_queue=arguments.group_by_queue,
-            agent_index=arguments.agent_index_value,
-            annotate_args=arguments.annotate_args,
-            show_progress=True,
-        )
-        with closing(read_inputs(_inputs(arguments), arguments.salvage, naming, True)) as store:
+    with ExitStack() as stack:
+        runs = stack.enter_context(_runs(arguments)) if "csv" in formats else []
+        store = None
+        if others := [name for name in formats if name != "csv"]:
+            naming = Naming(kernel_rename=True) if arguments.kernel_rename else None
+            store = read_inputs(_inputs(arguments), arguments.salvage, naming, True)
+            stack.enter_context(closing(store))
             select(SelectableStore(store), chosen_selection(arguments), store.notice)
-            for name in others:
-                for path in export(store, name, _named_file(arguments, ""), options):
-                    tell(f"wrote {path}")
+        with _file_set(arguments) as outputs:
+            if "csv" in formats:
+                _convert_to_csv(arguments, runs, outputs)
+            if store:
+                outputs.prefix = outputs.prefix or "out_"  # Only the CSV files can be bare.
+                for name in others:
+                    write_format(store, name, outputs, _write_options(arguments))
+        if store:
             tell_about_trace(store)
 
 
-def _convert_to_csv(arguments: argparse.Namespace) -> None:
-    with _runs(arguments) as runs, _file_set(arguments) as outputs:
-        outputs.protect(path for run in runs for path in run.inputs)
-        runs = sorted(runs, key=lambda run: run.guid)
-        tables = all_columns(runs)
-        files = csv_layout.layout(
-            arguments.agent_index_value, arguments.kernel_rename, tables_with_graphs(tables)
-        )
-        for name, (source, columns) in files.items():
-            query = f"SELECT {', '.join(columns.values())} FROM {source}"
-            later = csv_layout.LATER_TABLES.get(name)
-            having = [run for run in runs if not later or later in run.columns]
-            rows = (row for _, row in each_run(having, query))
-            if "hive_id" in columns:
-                rows = (csv_layout.with_hive_id(r, list(columns).index("hive_id")) for r in rows)
-            outputs.replaces(name)
-            if first := next(rows, None):
-                with outputs.open(name) as file:
-                    save(file, "csv", list(columns), itertools.chain([first], rows))
-        known = {f"rocpd_{table}" for table in rocpd.TABLES} | {*csv_layout.LATER_TABLES.values()}
-        for table in [t for t in tables if t.startswith("rocpd_") and t not in known] + ["samples"]:
-            having = [run for run in runs if table == "samples" or table in run.columns]
-            counts = each_run(having, f"SELECT count(*) FROM {rocpd.quoted_name(table)}")
-            if count := sum(row[0] for _, row in counts):
-                what = "marks" if table == "samples" else f"rows of {table}"
-                tell(f"{what} left out, because this layout has no file for them: {count:,}")
+def _write_options(arguments: argparse.Namespace) -> WriteOptions:
+    return WriteOptions(
+        group_by_queue=arguments.group_by_queue,
+        agent_index=arguments.agent_index_value,
+        annotate_args=arguments.annotate_args,
+        show_progress=True,
+    )
+
+
+def _convert_to_csv(arguments: argparse.Namespace, runs: list[Run], outputs: Outputs) -> None:
+    outputs.protect(_files_of(runs))
+    runs = sorted(runs, key=lambda run: run.guid)
+    tables = all_columns(runs)
+    files = csv_layout.layout(
+        arguments.agent_index_value, arguments.kernel_rename, tables_with_graphs(tables)
+    )
+    for name, (source, columns) in files.items():
+        query = f"SELECT {', '.join(columns.values())} FROM {source}"
+        later = csv_layout.LATER_TABLES.get(name)
+        having = [run for run in runs if not later or later in run.columns]
+        rows = (row for _, row in each_run(having, query))
+        if "hive_id" in columns:
+            rows = (csv_layout.with_hive_id(r, list(columns).index("hive_id")) for r in rows)
+        outputs.replaces(name)
+        if first := next(rows, None):
+            with outputs.open(name) as file:
+                save(file, "csv", list(columns), itertools.chain([first], rows))
+    known = {f"rocpd_{table}" for table in rocpd.TABLES} | {*csv_layout.LATER_TABLES.values()}
+    for table in [t for t in tables if t.startswith("rocpd_") and t not in known] + ["samples"]:
+        having = [run for run in runs if table == "samples" or table in run.columns]
+        counts = each_run(having, f"SELECT count(*) FROM {rocpd.quoted_name(table)}")
+        if count := sum(row[0] for _, row in counts):
+            what = "marks" if table == "samples" else f"rows of {table}"
+            tell(f"{what} left out, because this layout has no file for them: {count:,}")
 
 
 def run_summary(arguments: argparse.Namespace) -> None:
@@ -150,9 +163,20 @@ def run_summary(arguments: argparse.Namespace) -> None:
             print_rows("table", columns, rounded)
     else:
         with _file_set(arguments) as outputs:
+            outputs.protect(_files_of(runs))
+            _replace_earlier_summaries(outputs, arguments.format)
             for name, columns, rows in tables:
                 with outputs.open(f"{_file_name(name)}.{arguments.format}") as file:
                     save(file, arguments.format, columns, rows)
+
+
+def _replace_earlier_summaries(outputs: Outputs, extension: str) -> None:
+    """A domain is one word, and so is not taken for the end of another set's name."""
+    domain = r"memory_copies|memory_allocations|scratch_memory|[^_]+"
+    ours = re.compile(rf"{re.escape(outputs.prefix)}(({domain})_summary(_by_rank)?\.{extension})")
+    for path in outputs.directory.glob(f"*.{extension}"):
+        if found := ours.fullmatch(path.name):
+            outputs.replaces(found[1])
 
 
 def _file_name(table: str) -> str:
@@ -166,6 +190,7 @@ def _file_name(table: str) -> str:
 def run_query(arguments: argparse.Namespace) -> None:
     script = _read_script(arguments.script) if arguments.script else ""
     with _runs(arguments) as runs, ExitStack() as stack:
+        inputs = [*_files_of(runs), *filter(None, [arguments.script])]
         if len({run.file for run in runs}) > MOST_ATTACHED:
             merged = stack.enter_context(scratch_database())
             merge(runs, merged, tell)
@@ -184,7 +209,8 @@ def run_query(arguments: argparse.Namespace) -> None:
             if arguments.format == "console":
                 print_rows("table", columns, rows)
             else:
-                with whole_file(path := _named_file(arguments, f".{arguments.format}")) as file:
+                path = _named_file(arguments, f".{arguments.format}")
+                with one_output(path, inputs) as made, made.open("xb") as file:
                     save(file, arguments.format, columns, rows)
                 tell(f"wrote {path}")
         if not first:
@@ -203,10 +229,10 @@ def _read_script(path: Path) -> str:
 
 def run_merge(arguments: argparse.Namespace) -> None:
     path = _named_file(arguments, ".db")
-    with _runs(arguments) as runs, whole_outputs(path, is_bare=True) as outputs:
-        if chosen_selection(arguments) != Selection():  # Otherwise it holds all that it replaces.
-            outputs.protect([*_inputs(arguments), *(name for run in runs for name in run.inputs)])
-        merge(runs, outputs.path(path.name), tell)
+    # Merging into one of the inputs adds to it. That one is then moved aside like any other file.
+    is_whole = chosen_selection(arguments) == Selection()
+    with _runs(arguments) as runs, one_output(path, [] if is_whole else _files_of(runs)) as merged:
+        merge(runs, merged, tell)
     tell(f"wrote {path}")
 
 
@@ -214,11 +240,9 @@ def run_package(arguments: argparse.Namespace) -> None:
     from wavetap.rocpd.package import databases_among, package
 
     folder, gathers = arguments.output_path, arguments.consolidate
-    if arguments.copy and not gathers:
-        tell("--copy has no effect without -c")
     if folder.resolve() == Path.cwd():
         folder = Path(time.strftime(f"rocpd-%Y%m%d-%H%M%S{PACKAGE_SUFFIX}")) if gathers else folder
     else:
         folder = Path(f"{str(folder).removesuffix(PACKAGE_SUFFIX)}{PACKAGE_SUFFIX}")
     databases = databases_among(_inputs(arguments))
-    tell(f"wrote {package(databases, folder, gathers, gathers and not arguments.copy, tell)}")
+    tell(f"wrote {package(databases, folder, gathers, tell)}")

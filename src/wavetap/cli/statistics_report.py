@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from wavetap.terminal.messages import printable, tell, to_standard_error
-from wavetap.trace.store import Store
 from wavetap.writers import SUMMARY_UNITS, StatisticsOptions
-from wavetap.writers.output import whole_file, whole_outputs
-from wavetap.writers.rocprofv3.statistics import Statistics, statistics_of, write_files
+from wavetap.writers.output import Outputs
+from wavetap.writers.rocprofv3.statistics import Statistics, write_files
 
 _LEAST_NAME_WIDTH, _LEAST_DOMAIN_WIDTH = 40, 12
 _NUMBER_WIDTHS = [15, 15, 15, 13, 15, 15, 15]
@@ -16,29 +14,21 @@ _STREAMS: dict[str, Callable[[str], None]] = {"stdout": print, "stderr": to_stan
 _STREAM_INDENT = "    "
 
 
-def report_statistics(store: Store, stem: Path, options: StatisticsOptions) -> list[Path]:
-    """Returns the files written, whose names start with `stem`."""
-    return write_statistics(statistics_of(store), stem, options) if options.are_wanted else []
-
-
-def write_statistics(statistics: Statistics, stem: Path, options: StatisticsOptions) -> list[Path]:
+def write_statistics(statistics: Statistics, outputs: Outputs, options: StatisticsOptions) -> None:
     if not statistics:
         tell("no statistics: the trace holds no events")
-    written = []
     if options.stats:
-        with whole_outputs(stem) as outputs:
-            write_files(statistics, outputs)
-        written += outputs.published
-    if options.has_summaries:
-        lines = _summaries(statistics, options)
-        if show := _STREAMS.get(options.summary_output_file.lower()):
-            for line in lines:
-                show(line and _STREAM_INDENT + line)
-        else:
-            written.append(Path(f"{stem}_{options.summary_output_file}.txt"))
-            with whole_file(written[-1]) as file:
-                file.writelines(f"{line}\n".encode() for line in lines)
-    return written
+        write_files(statistics, outputs)
+    if options.has_summaries and options.summary_output_file.lower() not in _STREAMS:
+        with outputs.open(f"{options.summary_output_file.replace('/', '_')}.txt") as file:
+            file.writelines(f"{line}\n".encode() for line in _summaries(statistics, options))
+
+
+def print_statistics(statistics: Statistics, options: StatisticsOptions) -> None:
+    """After the files are published, which a reader that has seen enough must not cost."""
+    if show := _STREAMS.get(options.summary_output_file.lower()):
+        for line in _summaries(statistics, options):
+            show(line and _STREAM_INDENT + line)
 
 
 def _summaries(statistics: Statistics, options: StatisticsOptions) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import codecs
 import io
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO, TextIO
 from isal import igzip, isal_zlib
 
 from wavetap.common.progress import Advance
+from wavetap.common.scratch import temporary_folder
 from wavetap.errors import WavetapError, system_error
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -131,10 +131,10 @@ def seekable_file(path: Path, on_damage: OnDamage | None = None) -> Iterator[Pat
         yield path
         return
     with (
-        tempfile.TemporaryDirectory(prefix="wavetap-") as directory,
+        temporary_folder() as directory,
         open_bytes(path, on_damage=on_damage) as packed,
     ):
-        copy = Path(directory, "unpacked")
+        copy = directory / "unpacked"
         try:
             with copy.open("xb") as file:
                 shutil.copyfileobj(packed, file, _BLOCK_BYTES)

@@ -40,6 +40,7 @@ _PLACEHOLDER = rf"""(?ax)%(?P<key>{_KEY})%|\{{(?P<braced>{_KEY})\}}
     |%(?P<short>[{"".join(SHORT_FORMS)}])"""
 _LAUNCH_TIME = time.localtime()
 _PAIRS = RANK_VARIABLES[1:]  # Alone, torchrun's RANK is too common a name to trust.
+_OF_ONE_RANK = ["pid", "rank", "nid"]
 _OF_THE_LAUNCH = ["hostname", "pgid", "psid", "job", "cwd", "launch_date", "launch_time"]
 
 
@@ -147,6 +148,13 @@ def _may_hold_one(template: str) -> bool:
 def differs_by_process(template: str) -> bool:
     return _may_hold_one(template) and any(
         (found["key"] or found["braced"] or SHORT_FORMS.get(found["short"])) not in _OF_THE_LAUNCH
+        for found in re.finditer(_PLACEHOLDER, template)
+    )
+
+
+def differs_by_rank(template: str) -> bool:
+    return any(
+        (found["key"] or found["braced"] or SHORT_FORMS.get(found["short"])) in _OF_ONE_RANK
         for found in re.finditer(_PLACEHOLDER, template)
     )
 

@@ -6,13 +6,14 @@ import os
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 import duckdb
 
 from wavetap.common.files import likely_size
+from wavetap.common.scratch import staging_folder
 from wavetap.trace.findings import Finding, Findings, Outcome
 from wavetap.trace.store import Store
 
@@ -21,9 +22,8 @@ MOST_BYTES = 2 << 30
 SMALLEST_INPUT_BYTES = 16 << 20
 # Some file systems keep whole seconds, so a file this new could change again unseen.
 SETTLING_NS = 2 * 10**9
-_ABANDONED_SECONDS = 24 * 3600
 _SUFFIX = ".import"
-_NAME = re.compile(r"(\.[0-9]+-)?[0-9a-f]{64}\.import(\.wal)?")
+_NAME = re.compile(r"[0-9a-f]{64}\.import")
 _SQLITE_LOGS = ["-wal", "-journal"]
 
 
@@ -70,9 +70,9 @@ class ImportCache:
     def save(self, store: Store) -> None:
         if not self._entry or self._entry != self._present_entry():
             return
-        partial = self._entry.with_name(f".{os.getpid()}-{self._entry.name}")
-        try:
+        with suppress(OSError, duckdb.Error, ValueError), ExitStack() as stack:
             self._entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            partial = stack.enter_context(staging_folder(self._entry.parent)) / self._entry.name
             store.publish_texts()
             with _attached(store, partial, "READ_WRITE"):
                 store.database.execute("CREATE SCHEMA kept.raw")
@@ -83,12 +83,6 @@ class ImportCache:
             if partial.stat().st_size <= MOST_BYTES:
                 partial.rename(self._entry)
                 _trim(self._entry.parent)
-        except (OSError, duckdb.Error, ValueError):
-            pass
-        finally:
-            for path in (partial, Path(f"{partial}.wal")):
-                with suppress(OSError):
-                    path.unlink()
 
 
 def _directory() -> Path | None:
@@ -153,9 +147,5 @@ def _trim(directory: Path) -> None:
     ours = (path for path in directory.iterdir() if _NAME.fullmatch(path.name))
     entries = [(path.stat(), path) for path in ours]
     for facts, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-        if path.name.startswith("."):
-            is_kept = facts.st_mtime > time.time() - _ABANDONED_SECONDS
-        else:
-            is_kept = (room := room - facts.st_size) >= 0
-        if not is_kept:
+        if (room := room - facts.st_size) < 0:
             path.unlink(missing_ok=True)

@@ -28,40 +28,36 @@ def kept_variables(environment: Mapping[str, object]) -> list[dict[str, Any]]:
     ]
 
 
-def _cleaned(key: str, value: Any, keeps_variables: bool) -> Any:
+def _cleaned(key: str, value: Any) -> Any:
     if isinstance(value, dict):
-        if key.lower() in ("env", "environ", "environment") and not keeps_variables:
+        if key.lower() in ("env", "environ", "environment"):
             return _kept(value)
-        return {name: _cleaned(name, item, keeps_variables) for name, item in value.items()}
+        return {name: _cleaned(name, item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_cleaned(key, item, keeps_variables) for item in value]
+        return [_cleaned(key, item) for item in value]
     if not isinstance(value, str):
         return value
     is_directory = key in ("PWD", "OLDPWD")  # The shell's, and no passwords.
     return "***" if masked(f"{key}=x").endswith("***") and not is_directory else masked(value)
 
 
-def _cleaned_json(key: str, text: object, keeps_variables: bool) -> object:
+def _cleaned_json(key: str, text: object) -> object:
     found = variables_in_json(text)
     if not found and text not in (None, "", "{}"):  # Not JSON that we can take apart.
-        return masked(text) if keeps_variables else "{}"
+        return "{}"
     try:
-        cleaned = _cleaned(key, found, keeps_variables)
+        cleaned = _cleaned(key, found)
         return text if cleaned == found else json.dumps(cleaned, separators=(",", ":"))
     except RecursionError:
         return "{}"
 
 
-def rocpd_cleaners(keeps_variables: bool = False) -> dict[str, Callable[[object], Any]]:
-    """For the columns of rocpd_info_process that tell of a process's surroundings."""
-    return {
-        "command": lambda text: None if text is None else masked(text),
-        "environment": lambda text: _cleaned_json("environment", text, keeps_variables),
-        "extdata": lambda text: _cleaned_json("", text, keeps_variables),
-    }
-
-
-ROCPD_CLEANERS = rocpd_cleaners()
+# For the columns of rocpd_info_process that tell of a process's surroundings.
+ROCPD_CLEANERS: dict[str, Callable[[object], Any]] = {
+    "command": lambda text: None if text is None else masked(text),
+    "environment": lambda text: _cleaned_json("environment", text),
+    "extdata": lambda text: _cleaned_json("", text),
+}
 
 
 def masked(value: object) -> str:

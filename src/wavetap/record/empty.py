@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from wavetap.plan.hardware import Hardware
-from wavetap.schema.capture import LAUNCH_FILE
 from wavetap.schema.tables import TABLES
 from wavetap.trace.integrity import event_counts
 from wavetap.trace.store import Store
@@ -75,16 +74,6 @@ def unanswered_requests(hardware: Hardware, store: Store) -> Iterator[str]:
         yield lack("streamed counters", "kernels that are shorter than the interval get none")
     if hardware.thread_trace and not store.thread_traces:
         yield "there is no thread trace; see whether a kernel ran that the options choose"
-
-
-def remove_idle_launch(folder: Path) -> bool:
-    """True if no process wrote anything. The capture stays, since others may be joining it."""
-    with suppress(OSError):
-        if [entry.name for entry in folder.iterdir()] == [LAUNCH_FILE]:
-            (folder / LAUNCH_FILE).unlink()
-            folder.rmdir()
-            return True
-    return False
 
 
 def remove_idle_helpers(store: Store) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wavetap.common.native import library_path
+from wavetap.common.scratch import temporary_folder
 from wavetap.devices.installed import cupti_directories, rocm_switches_off
 from wavetap.plan.plan import Plan
 from wavetap.plan.room import room_to_keep
@@ -38,10 +39,8 @@ def preloadable_collector() -> Iterator[str]:
     if not {" ", ":"} & set(str(path)):
         yield str(path)
         return
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="wavetap-") as directory:
-        (link := Path(directory, _COLLECTOR)).symlink_to(path)
+    with temporary_folder() as directory:
+        (link := directory / _COLLECTOR).symlink_to(path)
         yield str(link)
 
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wavetap.errors import WavetapError
-from wavetap.plan.plan import new_capture
-from wavetap.plan.when import SlowRange, When
+from wavetap.plan.plan import Plan
+from wavetap.plan.room import room_to_keep
+from wavetap.plan.when import SlowRange
 from wavetap.record.control import boot_time_ns
 from wavetap.record.headers import Header, headers_in
+from wavetap.record.launch_folders import note_exports
 from wavetap.record.pruning import Pruner
 
 MOST_SNAPSHOTS = 10
@@ -18,13 +20,14 @@ _PRUNE_SECONDS = 2
 
 
 class FlightRecorder:
-    def __init__(self, folder: Path, when: When, tell: Callable[[str], None]) -> None:
-        self._folder, self._when, self._tell = folder, when, tell
+    def __init__(self, folder: Path, plan: Plan, tell: Callable[[str], None]) -> None:
+        self._folder, self._when, self._tell = folder, plan.when, tell
+        self._kept_bytes = room_to_keep(folder, plan.keep_free)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._reported: dict[Path, set[int]] = {}
         self._snapshot_count = 0
-        self._pruner = Pruner(folder, when.ring_bytes)
+        self._pruner = Pruner(folder, plan.when.ring_bytes)
 
     def start(self) -> None:
         """May be called again. Not before the program is forked, which a thread makes unsafe."""
@@ -68,8 +71,9 @@ class FlightRecorder:
         capture = self._folder.parent
         told = f"{slow.name!r} took over {slow.limit_ns / 1e6:g} ms in process {pid}"
         try:
-            snapshot = new_capture(capture.parent, f"{capture.stem}-slow")
-            take_snapshot([self._folder], snapshot)
+            name = capture.with_name(f"{capture.stem}-slow")
+            snapshot = take_snapshot([self._folder], name, self._kept_bytes, adds_time=True)
+            note_exports(self._folder, [snapshot])
             self._tell(f"{told}; saved {snapshot}")
         except WavetapError as error:
             self._tell(f"{told}, but no snapshot was saved: {error}")

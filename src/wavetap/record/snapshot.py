@@ -5,15 +5,20 @@ import resource
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from wavetap.errors import system_error
+from wavetap.common.aside import Moves
+from wavetap.common.holding import locked
+from wavetap.common.scratch import staging_folder
+from wavetap.errors import WavetapError, system_error
+from wavetap.plan.room import free_bytes
 from wavetap.readers.capture.file import walk_chunks
 from wavetap.readers.capture.ring import Part, Ring, hold_ring
+from wavetap.record.captures import new_capture, set_aside
 from wavetap.record.control import boot_time_ns
 from wavetap.record.headers import Header, headers_in
 from wavetap.schema.capture import CONSTANTS, LAUNCH_FILE, NOTICES_FILE
@@ -24,33 +29,52 @@ _TEXT_KIND = 0
 _GPU_LAG_SECONDS = 0.15
 
 
-def take_snapshot(folders: list[Path], capture: Path) -> None:
-    """`capture` is an empty directory, which is filled whole or removed."""
-    partial = capture.with_name(f".{capture.name}.partial")
+def take_snapshot(folders: list[Path], name: Path, kept_bytes: int, adds_time: bool) -> Path:
+    """Makes NAME.wavetap or NAME-TIME.wavetap, whole or not at all."""
+    capture = Path(f"{name}.wavetap")
     try:
-        with _many_open_files(), ExitStack() as held:
-            # First, so that what the snapshot is for cannot leave a ring in the meantime.
-            early = {header.path: _ring(header, held) for f in folders for header in headers_in(f)}
-            time.sleep(_GPU_LAG_SECONDS)
-            for folder in folders:
-                (target := partial / folder.name).mkdir(parents=True)
-                for name in (LAUNCH_FILE, NOTICES_FILE):
-                    if (folder / name).exists():
-                        shutil.copyfile(folder / name, target / name)
-                for header in headers_in(folder):
-                    with ExitStack() as also_held:
-                        ring = _joined(early.get(header.path), _ring(header, also_held))
-                        _copy_process(header, ring, target)
-                    for path in folder.glob(f"{header.path.stem}.*"):
-                        if path.suffix not in (".events", ".ring"):  # Code objects, thread traces.
-                            shutil.copyfile(path, target / path.name)
-        partial.rename(capture)
-    except BaseException as error:
-        shutil.rmtree(partial, ignore_errors=True)
-        capture.rmdir()
-        if isinstance(error, OSError):
-            raise system_error(capture, "write it", error) from error
-        raise
+        with staging_folder(name.parent) as partial:
+            _check_room(folders, partial, kept_bytes, capture)
+            _copy_launches(folders, partial)
+            with locked(name.parent), Moves() as moves:
+                if adds_time:
+                    capture = new_capture(name.parent, name.name)
+                elif not set_aside(capture, moves):
+                    raise WavetapError(f"{capture}: a run is still writing it; choose another -o")
+                partial.rename(capture)
+    except OSError as error:
+        raise system_error(capture, "write it", error) from error
+    return capture
+
+
+def _check_room(folders: list[Path], partial: Path, kept_bytes: int, capture: Path) -> None:
+    needed = 0
+    for path in (path for folder in folders for path in folder.iterdir()):
+        with suppress(FileNotFoundError):  # A segment that its ring has deleted.
+            needed += path.stat().st_size
+    if (free := free_bytes(partial)) is not None and free - needed < kept_bytes:
+        raise WavetapError(
+            f"{capture}: its {needed:,} bytes would leave the program too little of the disk"
+        )
+
+
+def _copy_launches(folders: list[Path], partial: Path) -> None:
+    with _many_open_files(), ExitStack() as held:
+        # First, so that what the snapshot is for cannot leave a ring in the meantime.
+        early = {header.path: _ring(header, held) for f in folders for header in headers_in(f)}
+        time.sleep(_GPU_LAG_SECONDS)
+        for folder in folders:
+            (target := partial / folder.name).mkdir(parents=True)
+            for name in (LAUNCH_FILE, NOTICES_FILE):
+                if (folder / name).exists():
+                    shutil.copyfile(folder / name, target / name)
+            for header in headers_in(folder):
+                with ExitStack() as also_held:
+                    ring = _joined(early.get(header.path), _ring(header, also_held))
+                    _copy_process(header, ring, target)
+                for path in folder.glob(f"{header.path.stem}.*"):
+                    if path.suffix not in (".events", ".ring"):  # Code objects, thread traces.
+                        shutil.copyfile(path, target / path.name)
 
 
 @contextmanager

@@ -6,15 +6,14 @@ import secrets
 import shutil
 import socketserver
 import sys
-import tempfile
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 from urllib.parse import parse_qsl
 
 from isal import igzip
 
+from wavetap.common.scratch import temporary_folder
 from wavetap.errors import WavetapError, database_errors, system_error
 from wavetap.report.page import render_page, to_json
 from wavetap.report.viewer import Viewer
@@ -111,8 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(HTTPStatus.OK, _JSON, to_json(self.server.viewer.content).encode())
 
     def _window_trace(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="wavetap-") as directory:
-            file = self.server.viewer.write_window(self._window(), Path(directory)).open("rb")
+        with temporary_folder() as directory:
+            file = self.server.viewer.write_window(self._window(), directory).open("rb")
         headers = {"Content-Type": "application/octet-stream", "Content-Disposition": "attachment"}
         with file:
             self._start(HTTPStatus.OK, headers, os.fstat(file.fileno()).st_size)

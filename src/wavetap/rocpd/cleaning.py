@@ -1,4 +1,4 @@
-"""Copies a rocpd database without the credentials that its tool stored."""
+"""Copies a rocpd database without the credentials and environment that its tool stored."""
 
 import gzip
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wavetap.common.files import seekable_file
 from wavetap.common.sqlite_bulk import BulkConnection
-from wavetap.readers.privacy import rocpd_cleaners
+from wavetap.readers.privacy import ROCPD_CLEANERS
 from wavetap.readers.sqlite import check_length, read_only_uri, table_names
 from wavetap.rocpd.runs import blamed_on, damage_to, heed_signals
 from wavetap.schema.rocpd import quoted_name
@@ -17,13 +17,14 @@ from wavetap.schema.rocpd import quoted_name
 _Change = tuple[str, tuple[object, object]]
 
 
-def cleaned_copy(path: Path, copy: Path, keeps_variables: bool) -> bool:
+def cleaned_copy(path: Path, copy: Path) -> bool:
     """False, and no copy, if there is nothing to take out. A gzipped database stays gzipped."""
     with seekable_file(path) as plain:
         check_length(path, plain)
         with blamed_on(damage_to(path)), closing(BulkConnection(read_only_uri(plain))) as original:
-            changes = _changes(original, keeps_variables)
-        if not changes:
+            changes = _changes(original)
+            has_free_pages = original.execute("PRAGMA freelist_count").fetchone()[0]
+        if not changes and not has_free_pages:  # Those may hold what was deleted.
             return False
         shutil.copyfile(plain, copy)
     with blamed_on(f"{path}: cannot clean its copy"), closing(sqlite3.connect(copy)) as connection:
@@ -40,16 +41,15 @@ def cleaned_copy(path: Path, copy: Path, keeps_variables: bool) -> bool:
     return True
 
 
-def _changes(connection: sqlite3.Connection, keeps_variables: bool) -> list[_Change]:
+def _changes(connection: sqlite3.Connection) -> list[_Change]:
     changes: list[_Change] = []
-    cleaners = rocpd_cleaners(keeps_variables)
     for name in table_names(connection):
         if name.startswith("rocpd_info_process"):
             table = quoted_name(name)
             present = {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
-            for column in sorted(present & cleaners.keys()):
+            for column in sorted(present & ROCPD_CLEANERS.keys()):
                 for row, text in connection.execute(f"SELECT rowid, {column} FROM {table}"):
-                    if (cleaned := cleaners[column](text)) != text:
+                    if (cleaned := ROCPD_CLEANERS[column](text)) != text:
                         statement = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
                         changes.append((statement, (cleaned, row)))
     return changes

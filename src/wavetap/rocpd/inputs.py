@@ -1,7 +1,6 @@
 """Turns inputs of any format into selected rocpd runs."""
 
 import sqlite3
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -9,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wavetap.common.files import seekable_file
+from wavetap.common.scratch import temporary_folder
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.errors import system_error
 from wavetap.readers import find_inputs, read_inputs
@@ -30,9 +30,9 @@ Notice = Callable[[str], None]
 
 @contextmanager
 def scratch_database() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="wavetap-") as directory:
+    with temporary_folder() as directory:
         try:
-            yield Path(directory, "scratch.db")
+            yield directory / "scratch.db"
         except OSError as error:
             if error.errno is not None:  # Not SQLite's.
                 raise

@@ -1,7 +1,5 @@
 """Opens the DuckDB database of a store, and moves columns in and out of it."""
 
-import shutil
-import tempfile
 import weakref
 from collections.abc import Iterator
 
@@ -10,6 +8,7 @@ import nanoarrow
 import numpy as np
 
 from wavetap.common import limits
+from wavetap.common.scratch import temporary_folder
 from wavetap.schema.tables import NULL, TABLES, TEXT
 from wavetap.trace.waiting_rows import Columns, Constants
 
@@ -24,7 +23,8 @@ _ON_DISK = """ATTACH '{directory}/store' AS store (TYPE duckdb, RECOVERY_MODE 'n
 
 class Database:
     def __init__(self, expected_events: int) -> None:
-        spill_directory = tempfile.mkdtemp(prefix="wavetap-")
+        spill = temporary_folder()
+        spill_directory = str(spill.path)
         try:
             self.connection = duckdb.connect(
                 config={
@@ -35,10 +35,10 @@ class Database:
                 }
             )
         except BaseException:
-            shutil.rmtree(spill_directory, True)
+            spill.close()
             raise
         # Tied to the connection, which a query's result may keep alive after the trace is gone.
-        self._remove_spill = weakref.finalize(self.connection, shutil.rmtree, spill_directory, True)
+        self._remove_spill = weakref.finalize(self.connection, spill.close)
         statements = ["SET enable_progress_bar = false"]
         if expected_events * _BYTES_AN_EVENT > limits.database_bytes():
             statements.append(_ON_DISK.format(directory=spill_directory.replace("'", "''")))

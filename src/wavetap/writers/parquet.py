@@ -56,10 +56,8 @@ def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
 
 
 def _replace_earlier_export(outputs: Outputs, tables: Iterable[str]) -> None:
-    ours = re.compile(
-        rf"{re.escape(outputs.stem.name)}_(({'|'.join(tables)})(\.\d{{5,}})?\.parquet)"
-    )
-    for path in outputs.stem.parent.glob("*.parquet"):
+    ours = re.compile(rf"{re.escape(outputs.prefix)}(({'|'.join(tables)})(\.\d{{5,}})?\.parquet)")
+    for path in outputs.directory.glob("*.parquet"):
         if found := ours.fullmatch(path.name):
             outputs.replaces(found[1])
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,14 +10,15 @@ from typing import Any
 import duckdb
 
 from wavetap.common.files import seekable_file
+from wavetap.common.scratch import temporary_folder
 from wavetap.schema.parquet import METADATA_KEY
 
 
 @contextmanager
 def plain_path(path: Path) -> Iterator[str]:
     """DuckDB would take `*` or `[` in the real path for a pattern, and `a=b` for a column."""
-    with seekable_file(path) as plain, tempfile.TemporaryDirectory(prefix="wavetap-") as directory:
-        (link := Path(directory, "table.parquet")).symlink_to(plain.resolve())
+    with seekable_file(path) as plain, temporary_folder() as directory:
+        (link := directory / "table.parquet").symlink_to(plain.resolve())
         yield "".join(f"[{c}]" if c in "*?[" else c for c in str(link))
 
 

@@ -25,7 +25,7 @@ def _check_replaceable(directory: Path) -> None:
 
 
 def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
-    _check_replaceable(Path(f"{outputs.stem}_results"))
+    _check_replaceable(outputs.final_path("results"))
     link_launches(store)
     definitions = Definitions(store)
     sources = slice_sources(store, definitions, options)

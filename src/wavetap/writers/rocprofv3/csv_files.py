@@ -41,6 +41,8 @@ def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
             outputs.replaces(f"{file.name}.csv")
             if counts[file.name]:
                 _write_file(store, outputs, file._replace(columns=file.columns | owner), advance)
+    for name in [*(domain.file for domain in rocprofv3.DOMAINS), "domain"]:
+        outputs.goes_with_set(f"{name}_stats.csv")
     with outputs.open("agent_info.csv") as output:
         output.write("".join(f"{line}\n" for line in layout.agent_lines(processes)).encode())
     events.notice_left_out(store, "the CSV files", ["device_events", "samples"])
