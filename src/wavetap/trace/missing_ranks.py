@@ -48,8 +48,12 @@ def member_of(
     told = str(facts.get(WORLD_SIZE))
     size = int(told) if re.fullmatch("[0-9]{1,9}", told) else None
     size = size or (rank_and_size(variables) or (0, None))[1]
-    if rank is None or not size or any(name in facts for name in _BY_CHOICE):
+    if rank is None or any(name in facts for name in _BY_CHOICE):
         return None
+    if not size:
+        # A task 0 that may be the job's script, as in older captures. It expects no others.
+        tasks = str(variables.get("SLURM_NTASKS") or variables.get("PBS_O_TASKNUM"))
+        return Member(rank, int(tasks), ()) if re.fullmatch("[0-9]{1,9}", tasks) else None
     has_one_host = variables.get("LOCAL_WORLD_SIZE") == str(size)
     return Member(rank, size, _expected(variables, size), has_one_host)
 
