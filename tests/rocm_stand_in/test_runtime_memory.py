@@ -32,6 +32,8 @@ def test_the_same_with_hsas_calls_traced(name, tmp_path):
     with tarfile.open(FIXTURES / "rocm_emulated/app.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     assert never_freed(tmp_path / name) == {0: 0, 1: 0}
+    wavetap("convert", tmp_path / name, "-f", "csv", "-d", tmp_path / "csv")
+    assert never_freed(tmp_path / "csv") == {0: 0, 1: 0}
 
 
 def test_without_hips_calls_the_user_is_told(rocm):

@@ -27,8 +27,8 @@ def corrected_batch(store: Store, copies: Columns, gpus: Collection[int]) -> Col
     is_wrong = is_fetched | (is_between & (name == store.text_id(_SENT)))
     return copies | {
         "name": np.where(is_wrong, store.text_id(_BETWEEN), name),
-        "src_device": np.ma.where(is_fetched, target, source),
-        "dst_device": np.ma.where(is_fetched, source, target),
+        "src_device": np.ma.array(np.where(is_fetched, target, source), mask=np.ma.getmask(source)),
+        "dst_device": np.ma.array(np.where(is_fetched, source, target), mask=np.ma.getmask(target)),
     }
 
 

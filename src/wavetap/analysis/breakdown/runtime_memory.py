@@ -6,6 +6,7 @@ and kernel arguments too, which no program can free.
 
 from wavetap.schema.tables import SCRATCH
 from wavetap.trace.calls import calls, names_like
+from wavetap.trace.links import link_launches
 from wavetap.trace.store import Store
 
 _ALLOCATING = r"hip(Ext)?(Host|Mem)?(Malloc|Alloc).*|hip(Mipmapped)?Array(3D)?Create"
@@ -23,10 +24,13 @@ def hip_allocations(store: Store) -> str:
     hip_calls = f"FROM raw.regions WHERE category = {text('hip_runtime')}"
     allocating = calls(store, _ALLOCATING)
     # PyTorch's own traces have tensors here, and those have no correlation id.
-    blocks = f"""SELECT rowid AS position, process, tid, coalesce(launch_ns, start_ns) AS start_ns
-        FROM raw.memory_allocations
+    # CSV files name the thread only in the call.
+    link_launches(store)
+    blocks = f"""SELECT a.rowid AS position, process, coalesce(a.tid, l.tid) AS tid,
+            coalesce(a.launch_ns, start_ns) AS start_ns
+        FROM raw.memory_allocations a LEFT JOIN raw.launches l USING (process, correlation_id)
         WHERE operation = {text("ALLOC")} AND kind IS DISTINCT FROM {text(SCRATCH)}
-          AND correlation_id NOT NULL AND tid NOT NULL
+          AND correlation_id NOT NULL AND coalesce(a.tid, l.tid) NOT NULL
           AND process IN (SELECT process FROM {allocating})"""
     if not store.rows(f"{blocks} LIMIT 1"):
         return "SELECT NULL::BIGINT AS position WHERE false"
