@@ -29,6 +29,7 @@ std::atomic<const Settings*> inside{nullptr};
 std::atomic<bool> is_held{false};
 
 bool program_allows(const Settings& asked) {
+  if (asked.ignores_pauses) return true;
   if (asked.counts_resumes) return open_resumes > 0;
   return last_call == Call::kNone ? !asked.starts_paused : last_call == Call::kResume;
 }
@@ -89,7 +90,7 @@ void set(bool on) {
   change([on] {
     last_call = on ? Call::kResume : Call::kPause;
     if (on || open_resumes > 0) open_resumes += on ? 1 : -1;
-    if (!on) capture_file::note_gap();
+    if (!on && !settings().ignores_pauses) capture_file::note_gap();
   });
 }
 

@@ -75,7 +75,8 @@ Settings::Settings(std::string_view entries, const Settings* fallback)
   sources = sources_of(*this);
   std::string_view text = value("WAVETAP_RING");
   ring_bytes = take_number(text);
-  starts_paused = !value("WAVETAP_REGIONS").empty();
+  ignores_pauses = value("WAVETAP_REGIONS") == "ignored";
+  starts_paused = !value("WAVETAP_REGIONS").empty() && !ignores_pauses;
   counts_resumes = value("WAVETAP_REGIONS") == "counted";
   text = value("WAVETAP_CAPTURE_RANGE");
   capture_range = {take_number(text), take_number(text), {text}};

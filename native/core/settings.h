@@ -47,7 +47,7 @@ class Settings {
   Sources sources = 0;
   uint64_t ring_bytes;
   Schedule schedule;
-  bool starts_paused, counts_resumes;
+  bool starts_paused, counts_resumes, ignores_pauses;
   struct {
     uint64_t first, last;  // From 1. A `first` of 0 stands for the inside of each such range.
     NamePattern name;

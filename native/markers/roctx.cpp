@@ -11,7 +11,22 @@ namespace {
 // Programs may check the levels that push and pop return, also when markers are not recorded.
 __thread __attribute__((tls_model("initial-exec"))) int unrecorded_depth = 0;
 
+constexpr Scope kControlScope{"marker_control"};
+
 }  // namespace
+
+void wavetap::switch_by_roctx(bool on) {
+  uint64_t start_ns = 0;
+  if (settings().wants(kControlScope.category)) {
+    if (Writer log; log) start_ns = log->now();
+  }
+  recording_switch::set(on);
+  if (start_ns == 0) return;
+  if (Writer log; log) {
+    auto name = log->intern(on ? "roctxProfilerResume" : "roctxProfilerPause", &kControlScope);
+    log->append(format::Call{start_ns, log->now(), 0, 0, name, uint32_t(thread_id())});
+  }
+}
 
 WAVETAP_EXPORT void roctxMarkA(const char* message) {
   if (markers::wanted()) markers::mark(markers::Named{message, &kRoctxScope});
@@ -42,11 +57,11 @@ WAVETAP_EXPORT int roctxNameOsThread(const char* name) {
 }
 
 WAVETAP_EXPORT int roctxProfilerPause(uint64_t /*thread*/) {
-  recording_switch::set(false);
+  switch_by_roctx(false);
   return 0;
 }
 
 WAVETAP_EXPORT int roctxProfilerResume(uint64_t /*thread*/) {
-  recording_switch::set(true);
+  switch_by_roctx(true);
   return 0;
 }

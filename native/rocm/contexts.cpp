@@ -73,7 +73,7 @@ void report_missing() {
            "program without that.");
   }
   for (const auto& [domain, what] : known().missing) {
-    if (settings().wants(domain)) sdk->report_missing(what);
+    if (settings().wants("named:" + domain)) sdk->report_missing(what);
   }
 }
 

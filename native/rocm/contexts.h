@@ -20,7 +20,7 @@ std::optional<abi::Handle> for_domains(Group group, std::vector<std::string> dom
 
 std::vector<abi::Handle> handles(Group group);
 
-// The user hears of it when the domain is asked for.
+// The user hears of it when the domain is asked for: by its own name, if the SDK lacks it.
 void note_missing(const std::string& domain, const std::string& what);
 void note_unprepared(const std::string& domain);
 void report_missing();

@@ -58,7 +58,7 @@ struct MarkerListener {
     } else if (function == "roctxNameHipStream") {
       name_stream(marker->args[1], named.text);
     } else if (function == "roctxProfilerPause" || function == "roctxProfilerResume") {
-      recording_switch::set(function == "roctxProfilerResume");
+      switch_by_roctx(function == "roctxProfilerResume");
     }
   }
 };

@@ -69,6 +69,7 @@ def test_echo_runs_and_makes_nothing_and_needs_nothing_of_this_machine(tmp_path)
     assert plan("--kernel-trace", *absent, "--", "touch", "--token", "ran", cwd=tmp_path) == {
         "command": "touch --token ***",
         "domains": ["kernel"],
+        "when": {"ignores_pauses": True},
         "output": {
             "directory": ".",
             "name": "%hostname%/%pid%",

@@ -101,7 +101,8 @@ def newest(rocm):
 
 @pytest.fixture(scope="module")
 def older(rocm):
-    return rocm.replay(stream("6.4"), OLDER_SCENES, "--sys-trace", "--annotate-args")
+    named = ["--rocjpeg-trace", "--hip-event-trace"]
+    return rocm.replay(stream("6.4"), OLDER_SCENES, "--sys-trace", "--annotate-args", *named)
 
 
 @pytest.fixture(params=["newest", "older"])
@@ -265,13 +266,13 @@ def test_the_one_driver_kind_of_rocm_6_4_is_filtered_by_operation(rocm):
     assert recording.counts(ALL_EVENTS, "category") == {"kfd_queue": 2, "kfd_dropped_events": 1}
 
 
-def test_rocm_6_4_gives_the_domains_it_has_and_one_notice_for_each_other(older):
+def test_rocm_6_4_gives_the_domains_it_has_and_one_notice_for_each_other_that_is_named(older):
     lacking = ["rocjpeg", "rocshmem", "hipfile", "hip_graph", "hip_event"]
     assert set(older.counts(ALL_EVENTS, "category")) == set(EVENTS) - set(lacking)
     assert older.counts("kernels", "stream") == {None: 1}
-    for missing in [*lacking, "HIP streams"]:
+    for missing in ["rocjpeg", "hip_event", "HIP streams"]:
         assert older.stderr.count(f"not recorded: {missing}") == 1
-    assert sum("rocprofiler-sdk 0.6.0 lacks" in notice for notice in older.trace.notices) == 6
+    assert sum("rocprofiler-sdk 0.6.0 lacks" in notice for notice in older.trace.notices) == 3
 
 
 def test_agents_code_objects_symbols_and_host_functions(either):

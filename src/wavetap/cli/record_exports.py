@@ -15,6 +15,7 @@ from wavetap.readers import read_inputs
 from wavetap.record.description import config_document
 from wavetap.record.launch_folders import launch_name, note_exports
 from wavetap.record.shared_names import SharedName
+from wavetap.schema.rocprofv3 import KERNELS
 from wavetap.terminal.messages import tell, tell_notices
 from wavetap.trace.integrity import event_counts
 from wavetap.trace.store import Store
@@ -110,6 +111,8 @@ def _write(
     options = plan.exports.statistics
     options = options._replace(summary_output_file=process.expand(options.summary_output_file))
     statistics = statistics_of(store) if store and options.are_wanted else None
+    if statistics and plan.exports.writing.omits_kernel_trace:
+        statistics.pop(KERNELS, None)
     with _outputs(plan, folder, process, prefix) as outputs:
         if store:
             _write_formats(plan, store, outputs)

@@ -63,18 +63,25 @@ def _plan(run: Run, command: list[str], is_rocprofv3: bool, notify: Notify) -> P
         raise WavetapError(f"--output-file {name!r} names a directory; use -d for that")
     sdk_version = settings["sdk_version"] or settings["sdk_soversion"]
     hardware = chosen_hardware(settings, run.older_filter, notify)
+    chosen, moments = _domains(settings, choices, is_rocprofv3), _when(settings)
+    if is_rocprofv3:
+        heeds_pauses = moments.selected_regions or ("marker" in chosen and not moments.periods)
+        moments = moments._replace(ignores_pauses=not heeds_pauses)
+    if chosen and "kernel_rename" in naming and choices.get("marker", True):
+        chosen.append("marker")
+    omits_kernel_trace = is_rocprofv3 and bool(hardware.requests()) and "kernel" not in chosen
     return Plan(
         command=command,
-        domains=_domains(settings, choices, "kernel_rename" in naming, is_rocprofv3),
+        domains=sorted(set(chosen)),
         directory=Path(settings["output_directory"] or "", run.subdirectory),
         name=name,
         choices=choices,
         naming=naming,
-        when=_when(settings),
+        when=moments,
         hardware=hardware,
         ranks=Ranks() if target else choose_ranks(*(settings[key] for key in _RANKS)),
         target=target,
-        exports=_exports(settings, bool(hardware.thread_trace)),
+        exports=_exports(settings, bool(hardware.thread_trace), omits_kernel_trace),
         keeps_capture=not is_rocprofv3,
         temporary_directory=_path(settings["tmpdir"]) if is_rocprofv3 else None,
         keep_free=settings["keep_free"],
@@ -94,9 +101,7 @@ def _path(text: str | None) -> Path | None:
     return Path(text) if text else None
 
 
-def _domains(
-    settings: Settings, choices: dict[str, bool], renames: bool, is_rocprofv3: bool
-) -> list[str]:
+def _domains(settings: Settings, choices: dict[str, bool], is_rocprofv3: bool) -> list[str]:
     additions = ["hip_runtime"] if settings["api_trace"] else []
     additions += [f"ompt:{category}" for category in settings["ompt_trace"] or ()]
     additions += ["kokkos", "marker"] if settings["kokkos_trace"] else []
@@ -105,7 +110,6 @@ def _domains(
     default = [] if is_rocprofv3 else domains.DEFAULT_DOMAINS
     if not (chosen := domains.choose_domains(choices, additions, default)):
         return []
-    additions += ["marker"] if renames else []
     if not is_rocprofv3:
         additions += ["call_arguments", "work_calls"] if settings["annotate_args"] else []
     elif {"hip_runtime", "hip_compiler"} & set(chosen):
@@ -150,13 +154,14 @@ def _target(settings: Settings, command: list[str], notify: Notify) -> Target | 
     return Target(pid, settings["attach_children"], duration_ns)
 
 
-def _exports(settings: Settings, traces_threads: bool) -> Exports:
+def _exports(settings: Settings, traces_threads: bool, omits_kernel_trace: bool) -> Exports:
     return Exports(
         formats=tuple(dict.fromkeys([*settings["output_format"], *["att"] * traces_threads])),
         writing=WriteOptions(
             group_by_queue=bool(settings["group_by_queue"]),
             agent_index=settings["agent_index"],
             annotate_args=bool(settings["annotate_args"]),
+            omits_kernel_trace=omits_kernel_trace,
         ),
         statistics=StatisticsOptions(
             **{key: settings[key] for key in _STATISTICS if settings[key] is not None}

@@ -96,6 +96,11 @@ def choose_domains(
     return sorted(set(wanted) - set(AGGREGATES) - (refused - set(switched_on)))
 
 
+def named_domains(choices: Mapping[str, bool], chosen: list[str]) -> list[str]:
+    """Those worth a notice if the vendor's library lacks them. A group asks for what there is."""
+    return [name for name in chosen if choices.get(name) or name in DEFAULT_DOMAINS]
+
+
 def amd_only_options(choices: Mapping[str, bool]) -> list[str]:
     amd_only = {domain.name for domain in DOMAINS if domain.on_cuda is None}
     return [

@@ -45,6 +45,7 @@ class When(NamedTuple):
     periods: tuple[Period, ...] = ()
     selected_regions: bool = False
     counts_resumes: bool = False
+    ignores_pauses: bool = False
     capture_range: CaptureRange | None = None
     ring_bytes: int = 0
     slow_range: SlowRange | None = None
@@ -56,7 +57,7 @@ class When(NamedTuple):
         window, slow = self.capture_range, self.slow_range
         return {
             "WAVETAP_PERIODS": ",".join(map(str, numbers)) if self.periods else "",
-            "WAVETAP_REGIONS": regions,
+            "WAVETAP_REGIONS": "ignored" if self.ignores_pauses else regions,
             "WAVETAP_CAPTURE_RANGE": f"{window.first},{window.last},{window.name}"
             if window
             else "",

@@ -8,6 +8,7 @@ from pathlib import Path
 from wavetap.common.native import library_path
 from wavetap.common.scratch import temporary_folder
 from wavetap.devices.installed import cupti_directories, rocm_switches_off
+from wavetap.plan.domains import named_domains
 from wavetap.plan.plan import Plan
 from wavetap.plan.room import room_to_keep
 from wavetap.record import kokkos
@@ -78,12 +79,16 @@ def request_variables(plan: Plan, folder: Path | None) -> dict[str, str]:
     """What native/core/settings.cpp reads, from the environment or from a control file."""
     # Counters and samples belong to kernels, so those are traced with them.
     domains = dict.fromkeys([*plan.domains, *["kernel"] * bool(plan.hardware.requests())])
+    # rocprofv3 has a row among the markers for each pause and resume that it obeys.
+    if "marker" in domains and not plan.keeps_capture and not plan.when.ignores_pauses:
+        domains["marker_control"] = None
+    named = (f"named:{name}" for name in named_domains(plan.choices, list(domains)))
     return plan.when.variables() | {
         **hardware_variables(plan.hardware, plan.naming),
         **sampling_variables(plan.hardware, plan.when.selected_regions),
         "WAVETAP_CAPTURE": str(folder.resolve()) if folder else "",
         "WAVETAP_CONTROL": "",
-        "WAVETAP_DOMAINS": ",".join(domains),
+        "WAVETAP_DOMAINS": ",".join([*domains, *named]),
         "WAVETAP_KEEP_FREE": str(room_to_keep(folder, plan.keep_free)) if folder else "",
         "WAVETAP_KEPT_VARIABLES": ",".join(KEPT_VARIABLES),
         "WAVETAP_ROCM_SDK": str(plan.rocm_sdk.absolute()) if plan.rocm_sdk else "",

@@ -33,6 +33,7 @@ class WriteOptions(NamedTuple):
     group_by_queue: bool = False
     agent_index: str = "relative"
     annotate_args: bool = False
+    omits_kernel_trace: bool = False  # Kernels were traced only for their counters or samples.
     show_progress: bool = False
     placement: Placement | None = None  # Not needed for one store with one clock.
 
