@@ -8,7 +8,7 @@
 #   WAVETAP_TEST_ROCM_ARCH     the architecture to compile for (default: native)
 #   WAVETAP_TEST_DECODER       the directory of AMD's thread-trace decoder, if not in PREFIX
 #   WAVETAP_TEST_ATT_CODE      a directory with the code objects of each published thread trace
-#   WAVETAP_SAVE_CAPTURES      tests/fixtures/rocm_emulated renews the capture that CI reads
+#   WAVETAP_SAVE_CAPTURES      tests/fixtures/rocm_emulated renews the captures that CI reads
 set -eu
 
 if [ ! -d "${1:-}/include/rocprofiler-sdk" ]; then

@@ -13,6 +13,9 @@ import wavetap as package
 
 # What rocprofv3's files have no place for. docs/rocprofv3-files.md lists the same.
 NOT_IN_JSON = ["memory_allocations.kind", "memory_allocations.stream", "memsets.kind"]
+# Markers gain ids there, and become the callers of what they enclose.
+GAINED = ["regions.correlation_id", "regions.parent_correlation_id"]
+NOT_IN_JSON += GAINED
 NOT_IN_CSV = [*NOT_IN_JSON, "mangled_name", "memory_copies.bytes", "regions.kind", "range"]
 # They come from the call, if that was recorded.
 NOT_IN_CSV += [f"{table}.tid" for table in ("memory_copies", "memsets", "memory_allocations")]
@@ -28,16 +31,24 @@ def entry_of(path):
     return entry
 
 
+def calls_in(*inputs):
+    with package.open(*inputs) as trace:
+        sql = "SELECT pid, start_ns, correlation_id FROM regions WHERE category <> 'marker'"
+        return Counter(trace.sql(sql).fetchall())
+
+
 @pytest.mark.parametrize(("seed", "vendor"), [(0, "amd"), (1, "nvidia"), (3, "amd")])
 def test_generated_traces_come_back_and_count_once(tmp_path, seed, vendor):
     capture = generated_capture(tmp_path, seed, vendor)
     wavetap("convert", capture, "-f", "csv", "json", "-d", tmp_path)
     with package.open(capture) as original:
         assert_same_events(original, tmp_path / "out_results.json", ignore=NOT_IN_JSON)
+        assert calls_in(tmp_path / "out_results.json") == calls_in(capture)
         with package.open(*tmp_path.glob("*.csv")) as from_csv:
             tables = [table for table in EVENT_TABLES if table != "device_events"]
             ignore = NOT_IN_CSV + ["kernel_id"] * (vendor == "nvidia")
             assert_same_events(original, from_csv, tables, ignore)
+        assert calls_in(*tmp_path.glob("*.csv")) == calls_in(capture)
         assert_same_events(original, tmp_path, [*EVENT_TABLES, "processes", "devices"])
 
 
@@ -66,7 +77,7 @@ def test_an_nvidia_capture_has_what_scripts_look_up_in_json(tmp_path):
         )
     ]
     tables = ["arguments", "regions"]
-    assert_same_events(recording.trace, tmp_path / "out_results.json", tables, ["domain"])
+    assert_same_events(recording.trace, tmp_path / "out_results.json", tables, ["domain", *GAINED])
     assert summary(tmp_path / "out_results.json") == summary(recording.capture, "--kernel-rename")
 
 

@@ -48,10 +48,11 @@ def _agree(*columns: str) -> str:
     return " AND ".join(f"coalesce(a.{column} = b.{column}, true)" for column in columns)
 
 
-_SAME_START = f"a.start_ns = b.start_ns AND {_agree('tid', 'correlation_id')}"
+_SAME_START = f"a.start_ns = b.start_ns AND {_agree('tid')}"
+# Not by the correlation id: an export may give work that of its range.
 _SAME_EVENT = f"{_SAME_START} AND a.end_ns = b.end_ns"
 # Where one copy was made before the event ended, or could not time it.
-_SAME_RANGE = f"{_SAME_START} AND a.name = b.name"
+_SAME_RANGE = f"{_SAME_START} AND {_agree('correlation_id')} AND a.name = b.name"
 _SAME_WORK = "a.correlation_id = b.correlation_id AND a.name = b.name"
 
 

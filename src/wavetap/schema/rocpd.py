@@ -12,6 +12,8 @@ VERSION = "3.0.1"
 ADDITIONS = "wavetap"
 # Metadata rows, in JSON, that say what the trace lacks and how its process ended.
 NOTICE_TAG, OUTCOME_TAG = "wavetap_notice", "wavetap_outcome"
+# The metadata row with the first of the stack ids that we made up for markers.
+SPARE_IDS_TAG = "wavetap_first_spare_id"
 # Our tables that rocpd's hold only in part. In a run that we wrote, they are among the additions.
 DESCRIPTIONS = ["threads", "devices", "streams", "code_objects", "kernel_symbols"]
 

@@ -51,8 +51,8 @@ DOMAINS = [
 ]
 
 JSON_ROOT = "rocprofiler-sdk-tool"
-# Our keys in a process's `metadata`. Ids from these on stand for none in the trace.
-SPARE_CORRELATION_IDS, SPARE_KERNEL_IDS = "first_spare_correlation_id", "first_spare_kernel_id"
+# Our key in a process's `metadata`. Ids from this on stand for none in the trace.
+SPARE_KERNEL_IDS = "first_spare_kernel_id"
 # The category of a KFD record, by a word in its kind.
 KFD_CATEGORIES = {
     "PAGE_MIGRATE": "kfd_page_migration",

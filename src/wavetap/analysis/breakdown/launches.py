@@ -7,6 +7,7 @@ from wavetap.analysis.breakdown.gpu_work import Kind, gpu_work
 from wavetap.analysis.breakdown.host_ranges import numbered_names
 from wavetap.analysis.results import Latency, WorkTotal
 from wavetap.analysis.scratch import text_of
+from wavetap.schema.tables import MARKER
 from wavetap.trace.store import Store
 
 # About what it takes the host to launch a kernel.
@@ -15,10 +16,14 @@ SHORT_KERNEL_NS = 10_000
 
 def launch_latencies(store: Store) -> dict[tuple[int, int], Latency]:
     """By process and device. Of a graph, each kernel counts."""
+    # In rocprofv3's files without calls, a kernel has only the start of its range for a launch.
+    has_calls = f"""process NOT IN (SELECT l.process FROM raw.launches l JOIN raw.regions r
+        ON r.id = l.call_id WHERE r.category = {store.text_id(MARKER)})"""
     every = _quantiles(
         store,
         f"""SELECT process, device, start_ns - launch_ns AS latency FROM {gpu_work(store)}
-        WHERE kind <= {Kind.COMMUNICATION} AND launch_ns NOT NULL AND fault IS NULL""",
+        WHERE kind <= {Kind.COMMUNICATION} AND launch_ns NOT NULL AND fault IS NULL
+          AND {has_calls}""",
     )
     when_idle = _quantiles(
         store,

@@ -48,6 +48,7 @@ class Additions:
         self.are_present = any(tag == rocpd.ADDITIONS for tag, _ in tags)
         self._notes = [_object(value) for tag, value in tags if tag == rocpd.NOTICE_TAG]
         self._outcomes = [_object(value) for tag, value in tags if tag == rocpd.OUTCOME_TAG]
+        self._first_spare_id = dict(tags).get(rocpd.SPARE_IDS_TAG)
         self.notices = [str(note.get("line")) for note in self._notes]
 
     def report(self, store: Store, process: int) -> None:
@@ -78,6 +79,9 @@ class Additions:
         """The rows as they were, by table: a copy may have been a memset."""
         if extdata is None:
             return {table: values}
+        if table == "regions" and self._first_spare_id:
+            links = ("correlation_id", "parent_correlation_id")
+            values = values | {name: self._without_spare_ids(values[name]) for name in links}
         layers = [coded(extdata).converted(exact_values)]
         if table == "kernels":
             symbols = coded(values["kernel_id"])
@@ -98,6 +102,11 @@ class Additions:
                 if name in TABLES[home].columns and name != "process"
             }
         return restored
+
+    def _without_spare_ids(self, ids: Column) -> Column:
+        if isinstance(ids, Coded):  # Not all are integers, which storing them will report.
+            return ids
+        return np.ma.array(ids, mask=np.asarray(ids) >= int(str(self._first_spare_id)))
 
     def own_tables(self, first_id: int) -> Iterator[tuple[str, Values]]:
         for table in TABLES.values():

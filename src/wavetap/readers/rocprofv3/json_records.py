@@ -105,8 +105,6 @@ class Lists:
             messages = self._catalog.messages(ids)
             has_message = is_marker & ~np.ma.getmaskarray(messages)
             columns["name"] = np.where(has_message, messages.data, columns["name"])
-        is_spare = ids >= self._catalog.first_spare(rocprofv3.SPARE_CORRELATION_IDS)
-        columns["correlation_id"] = np.where(is_spare, 0, ids)
         self._add("regions", records, columns)
 
     def _dispatches(self, records: list[Record], values: Values) -> Columns:

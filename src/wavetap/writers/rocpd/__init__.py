@@ -25,7 +25,7 @@ def write_database(store: Store, path: Path, show_progress: bool) -> None:
     ):
         database = Database(connection, describe_runs(store))
         events.write(database, advance)
-        write_descriptions(store, database)
+        write_descriptions(store, database, events.correlations.first_spare_id)
         database.create_views()
     if count := store.value("SELECT sum(count) FROM raw.pc_samples"):
         store.notice(f"PC samples left out, because rocpd has no table for them: {count:,}")

@@ -66,7 +66,7 @@ def describe_runs(store: Store) -> dict[int, Run]:
     return runs
 
 
-def write_descriptions(store: Store, database: Database) -> None:
+def write_descriptions(store: Store, database: Database, first_spare_id: int) -> None:
     _write_symbols(store, database)
     _write_code_objects(store, database)
     threads, streams = _names(store, "threads", "tid"), _names(store, "streams", "stream")
@@ -79,7 +79,8 @@ def write_descriptions(store: Store, database: Database) -> None:
     for place, row in enumerate(_processes(store)):
         process = row["process"]
         run = database.runs[process]
-        _write_metadata(database, process, _notes(store, process, is_first=place == 0))
+        notes = _notes(store, process, is_first=place == 0)
+        _write_metadata(database, process, [(rocpd.SPARE_IDS_TAG, first_spare_id), *notes])
         _write_process(database, row, environments[process])
         mentioned = {table: ids - {None} for table, ids in run.mentioned.items()}
         for tid in mentioned.get("info_thread", set()) | threads[process].keys() - {None}:

@@ -14,6 +14,7 @@ from wavetap.writers.rocpd.copying import add_rows, batches, select, text_of
 from wavetap.writers.rocpd.database import Database
 from wavetap.writers.rocpd.numbering import in_pieces, with_kernels, with_owners
 from wavetap.writers.rocpd.sources import SYMBOL_COLUMNS, Source, Sources
+from wavetap.writers.rocprofv3.correlations import Correlations
 
 _ARGUMENT_TYPES = {
     "value_signed": "int64_t",
@@ -33,6 +34,7 @@ _LAUNCH_FACTS = {
 class EventWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.correlations = Correlations(store)
         self._sources = list(Sources(store))
         self._event_tables = list(dict.fromkeys(source.table for source in self._sources))
         self._numbered: dict[str, str] = {}
@@ -93,9 +95,11 @@ class EventWriter:
     def _write_source(self, source: Source) -> None:
         store, table = self._store, TABLES[source.table]
         rows = f"FROM {self._numbered[source.table]} t WHERE {source.condition}"
+        correlations = self.correlations
+        with_ids = correlations.of_work if table.is_launched else correlations.with_callers
         for own in in_pieces(store, f"({rows})"):
             links = self._launches_and_ranges(own) if table.is_launched else ""
-            self._copy("event", {"id": "t.event"} | source.event, f"{own} t {links}")
+            self._copy("event", {"id": "t.event"} | source.event, f"({with_ids(own)}) t {links}")
 
         exact = {name: f't."{name}"' for name in table.columns if name not in ("id", "process")}
         read_back = dict.fromkeys(exact, "NULL") | source.read_back
@@ -105,7 +109,8 @@ class EventWriter:
         timed = f"({rows} AND start_ns NOT NULL)"
         for own in in_pieces(store, timed, source.alike, source.is_counted):
             links = _joining(launches_of(store, own)) if table.is_launched else ""
-            joined = f"{own} t {links} {source.joins}"
+            shown = f"({with_ids(own)})" if table.is_launched else own
+            joined = f"{shown} t {links} {source.joins}"
             additions = self._additions(table.name, joined, exact, read_back, source.is_guest)
             self._copy(source.target, values | additions, joined)
             if source.track:
@@ -116,7 +121,8 @@ class EventWriter:
     def _launches_and_ranges(self, rows: str) -> str:
         launches = launches_of(self._store, rows)
         return f"""{_joining(launches)} LEFT JOIN (
-            SELECT id, any_value(correlation_id) AS correlation_id FROM raw.regions
+            SELECT id, any_value(shown_id) AS shown_id
+            FROM ({self.correlations.of_regions("FROM raw.regions")})
             WHERE {span_of(self._store, launches, id="range_id")}
               AND id IN (SELECT range_id FROM {launches}) GROUP BY id) around
             ON around.id = l.range_id"""

@@ -1,6 +1,7 @@
 """Which of our rows become which of rocpd's, as SQL over `t`, one row of a raw table.
 
-`t.event` numbers the row among all events. For launched work, `l` is its row of `raw.launches`.
+`t.event` numbers the row among all events, and `t.shown_id` is its id as `Correlations` gives it.
+For launched work, `l` is its row of `raw.launches`.
 Rows are written in pieces, so no expression may look at other rows of `t`.
 """
 
@@ -23,7 +24,7 @@ _TID = f"coalesce(t.tid, {UNKNOWN_THREAD})"
 _LAUNCHER = f"coalesce(l.tid, t.tid, {UNKNOWN_THREAD})"
 _END = "coalesce(t.end_ns, t.start_ns)"
 _TIMES = {"start": "t.start_ns", "end": _END}
-_STACK = "coalesce(t.correlation_id, 0)"
+_STACK = "coalesce(t.shown_id, 0)"
 _RANGE = "coalesce(l.range, t.range)"
 
 
@@ -60,7 +61,7 @@ class Sources:
         self._read_back = _unchanged("start_ns") | {
             "name": self._name,
             "end_ns": _END,
-            "correlation_id": "nullif(t.correlation_id, 0)",
+            "correlation_id": "nullif(t.shown_id, 0)",
             "unfinished": "false",
         }
 
@@ -90,7 +91,7 @@ class Sources:
             "category_id": str(category),
             "stack_id": _STACK,
             "parent_stack_id": _STACK,
-            "correlation_id": "coalesce(around.correlation_id, 0)",
+            "correlation_id": "coalesce(around.shown_id, 0)",
         }
         return Source(
             table,
@@ -179,7 +180,7 @@ class Sources:
         event = {
             "category_id": self._categories("regions", kind_of),
             "stack_id": _STACK,
-            "parent_stack_id": "coalesce(t.parent_correlation_id, 0)",
+            "parent_stack_id": "coalesce(t.shown_caller, 0)",
             "correlation_id": "0",
             "extdata": f"""CASE WHEN {has_message}
                 THEN (SELECT json_object('message', text)::VARCHAR FROM raw.texts
@@ -191,6 +192,8 @@ class Sources:
         read |= {
             "name": f"CASE WHEN ({whole}) IS NOT FALSE THEN {self._name} END",
             "tid": _TID,
+            # The reader drops the ids that we made up.
+            "correlation_id": "nullif(t.correlation_id, 0)",
             "parent_correlation_id": "nullif(t.parent_correlation_id, 0)",
             "category": self._categories("regions", lambda name: category_of(kind_of(name))),
         }

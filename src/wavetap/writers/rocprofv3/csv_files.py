@@ -14,6 +14,7 @@ from wavetap.writers import WriteOptions
 from wavetap.writers.output import Outputs
 from wavetap.writers.rocprofv3 import events
 from wavetap.writers.rocprofv3.agents import agent_label, device_value, read_agents
+from wavetap.writers.rocprofv3.correlations import Correlations
 from wavetap.writers.rocprofv3.lines import Value, bits_value, real_of, text_value, write_lines
 from wavetap.writers.rocprofv3.symbols import Symbols
 
@@ -33,6 +34,8 @@ def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
     files = [*map(layout.trace_file, rocprofv3.DOMAINS), layout.counter_file()]
     files += map(layout.sample_file, events.SAMPLING_METHODS)
     counts = {file.name: events.counts_by_process(store, file.rows) for file in files}
+    if options.omits_kernel_trace:
+        counts[f"{rocprofv3.KERNELS.file}_trace"] = {}
     totals: Counter[int] = sum(map(Counter, counts.values()), Counter())
     processes = sorted(totals or layout.pids)
     owner = layout.owner_columns(processes)
@@ -70,7 +73,7 @@ def _numbers(**columns: str) -> dict[str, Value | str]:
 
 
 _TIMES = _numbers(Start_Timestamp="e.start_ns", End_Timestamp="e.end_ns")
-_CORRELATION = _numbers(Correlation_Id="e.correlation_id")
+_CORRELATION = _numbers(Correlation_Id="e.shown_id")
 _RESOURCES = _numbers(
     LDS_Block_Size="e.shared_bytes",
     Scratch_Size="e.local_bytes",
@@ -86,6 +89,7 @@ class _Layout:
         self._numbering = numbering
         self._agents = read_agents(store)
         self._symbols = Symbols(store)
+        self._correlations = Correlations(store)
         self.pids: dict[int, int] = dict(
             store.rows("SELECT process, coalesce(pid, 0) FROM raw.processes")
         )
@@ -131,6 +135,11 @@ class _Layout:
 
     def trace_file(self, domain: Domain) -> _File:
         rows, label = events.events_of(self._store, domain), self._text("e.label")
+        rows = (
+            self._correlations.of_regions
+            if domain.table == "regions"
+            else self._correlations.of_work
+        )(rows)
         columns: dict[str, Value | str]
         if domain.table == "regions":
             columns = {
@@ -199,8 +208,9 @@ class _Layout:
         }
 
     def counter_file(self) -> _File:
+        kernels = self._symbols.completed(self._correlations.of_work("FROM raw.kernels"))
         rows = f"""SELECT k.*, c.name AS counter, c.value FROM ({COUNTER_TOTALS}) c
-            JOIN ({self._symbols.completed("FROM raw.kernels")}) k ON k.id = c.kernel_event_id
+            JOIN ({kernels}) k ON k.id = c.kernel_event_id
             WHERE c.value NOT NULL"""
         columns = {
             **_CORRELATION,
@@ -235,5 +245,5 @@ class _Layout:
                 "Stall_Reason": self._text("e.stall_reason"),
                 "Wave_Count": Value("e.wave_count"),
             }
-        rows = events.samples_of(method)
+        rows = self._correlations.of_work(events.samples_of(method))
         return _File(f"pc_sampling_{method}", rows, columns, events.SAMPLES_IN_ORDER)

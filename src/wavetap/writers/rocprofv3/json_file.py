@@ -29,7 +29,7 @@ class _Records(NamedTuple):
 
 def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
     complete_tables(store, "pc_samples")
-    document = _Document(store)
+    document = _Document(store, options.omits_kernel_trace)
     processes = [row[0] for row in store.rows("SELECT process FROM raw.processes ORDER BY 1")]
     with (
         progress("Writing JSON", document.record_count, options.show_progress) as advance,
@@ -68,7 +68,7 @@ def _write_value(file: TextIO, value: Any, advance: Advance) -> None:
 
 
 class _Document:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, omits_kernel_trace: bool) -> None:
         self._store = store
         self._agents = read_agents(store)
         self._symbols = Symbols(store)
@@ -78,6 +78,10 @@ class _Document:
             listed.rows: events.counts_by_process(store, listed.rows)
             for listed in [*lists.buffered.values(), lists.counters, lists.messages]
         }
+        if omits_kernel_trace:
+            self._counts[lists.buffered[rocprofv3.KERNELS.records].rows] = {}
+            for statistics in self._statistics.values():
+                statistics.pop(rocprofv3.KERNELS, None)
         self.record_count = sum(sum(counts.values()) for counts in self._counts.values())
 
     def _records(self, listed: RecordList, process: int) -> _Records:
@@ -87,10 +91,7 @@ class _Document:
     def entry(self, process: int) -> dict[str, Any]:
         store, lists = self._store, self._lists
         (row,) = json_catalog.table_rows(store, "processes", process)
-        spare_ids = {
-            rocprofv3.SPARE_CORRELATION_IDS: lists.first_spare_correlation_id,
-            rocprofv3.SPARE_KERNEL_IDS: self._symbols.first_spare_ids.get(process, 1),
-        }
+        spare_ids = {rocprofv3.SPARE_KERNEL_IDS: self._symbols.first_spare_ids.get(process, 1)}
         return {
             "metadata": json_catalog.metadata(row) | spare_ids,
             "agents": json_catalog.agents(self._agents[process]),

@@ -28,6 +28,8 @@ class Kinds:
                 self.members(kind, f"{kind}_{suffix}")
         for operation in ("roctxMarkA", "roctxThreadRangeA", "roctxProcessRangeA"):
             self.members("MARKER_CORE_RANGE_API", operation)
+        for operation in ("roctxProfilerPause", "roctxProfilerResume"):
+            self.members("MARKER_CONTROL_API", operation)
 
     def members(self, kind: str, operation: str) -> str:
         """The two members of a record that say what it is."""

@@ -16,6 +16,7 @@ from wavetap.schema.tables import ASYNC_RANGE, MARK, MARKER
 from wavetap.trace.store import Store
 from wavetap.trace.views import available_counters
 from wavetap.writers.rocprofv3 import events
+from wavetap.writers.rocprofv3.correlations import Correlations
 from wavetap.writers.rocprofv3.json_catalog import agent_handle
 from wavetap.writers.rocprofv3.json_kinds import Kinds
 from wavetap.writers.rocprofv3.lines import Value, bits_value, real_of, rows, text_value
@@ -72,10 +73,10 @@ def _records(store: Store, listed: RecordList, owned: str) -> Iterator[str]:
 
 _TIMES = '"start_timestamp":<e.start_ns>,"end_timestamp":<e.end_ns>'
 _HEAD = f"""<operation>,"thread_id":<e.tid>,{_TIMES},
-    "correlation_id":{{"internal":<e.correlation_id>,"external":0}}"""
+    "correlation_id":{{"internal":<e.shown_id>,"external":0}}"""
 _STREAM = '"stream_id":{"handle":<e.stream>}'
 _AGENT = '"agent_id":{"handle":<agent>}'
-_DISPATCH = f"""{_TIMES},"correlation_id":{{"internal":<e.correlation_id>,"external":<rename>}},
+_DISPATCH = f"""{_TIMES},"correlation_id":{{"internal":<e.shown_id>,"external":<rename>}},
     "dispatch_info":{{"size":72,{_AGENT},"queue_id":{{"handle":<e.queue>}},
     "kernel_id":<kernel_id>,"dispatch_id":<e.dispatch_id>,
     "private_segment_size":<e.local_bytes>,"group_segment_size":<e.shared_bytes>,
@@ -91,11 +92,11 @@ _WORK_FORMS = {
     rocprofv3.MEMSETS: f'{{{_HEAD},{_AGENT},"bytes":<e.bytes>,"value":<e.value>,{_STREAM}}}',
 }
 _CALL = f"""{{"size":64,<operation>,"thread_id":<e.tid>,{_TIMES},"correlation_id":
-    {{"internal":<e.correlation_id>,"external":0,"ancestor":<e.parent_correlation_id>}},
+    {{"internal":<e.shown_id>,"external":0,"ancestor":<e.shown_caller>}},
     "args":[<items>]}}"""
 _SAMPLE = """{"record":{PLACE"pc":{"code_object_id":<e.code_object>,"code_object_offset":<offset>},
     "exec_mask":<exec_mask>,"timestamp":<e.time_ns>,"dispatch_id":<e.dispatch_id>,
-    "corr_id":{"internal":<e.correlation_id>,"external":0}DETAILS},"inst_index":<instruction>}"""
+    "corr_id":{"internal":<e.shown_id>,"external":0}DETAILS},"inst_index":<instruction>}"""
 _PLACE = """"hw_id":{<hardware_id>},"wave_in_grp":<e.wave_in_group>,
     "wrkgrp_id":{"x":<e.workgroup_x>,"y":<e.workgroup_y>,"z":<e.workgroup_z>},"""
 _STOCHASTIC = """,
@@ -131,10 +132,7 @@ class Lists:
         self._store, self._symbols = store, symbols
         self.kinds = Kinds()
         self.instructions: dict[tuple[str, str], int] = {}
-        # A marker's message is found by its correlation id, so each needs its own.
-        self.first_spare_correlation_id: int = store.value(
-            f"SELECT greatest(max(correlation_id), 0) + 1 FROM ({_all_correlation_ids()})"
-        )
+        self._correlations = Correlations(store)
         self.buffered = {domain.records: self._of_domain(domain) for domain in rocprofv3.DOMAINS}
         kfd = ", ".join(str(store.text_id(name)) for name in rocprofv3.KFD_CATEGORIES.values())
         self.buffered["kfd"] = self._device_events(f"category IN ({kfd})")
@@ -144,7 +142,7 @@ class Lists:
         self.counters = self._counters()
         self.messages = RecordList(
             f"FROM ({self.buffered['marker_api'].rows}) WHERE category = {store.text_id(MARKER)}",
-            '{"key":<e.correlation_id>,"value":<name>}',
+            '{"key":<e.shown_id>,"value":<name>}',
             {"name": text_value(store, "e.name", to_json)},
         )
 
@@ -183,6 +181,10 @@ class Lists:
 
     def _of_domain(self, domain: Domain) -> RecordList:
         store, rows = self._store, events.events_of(self._store, domain)
+        correlations = self._correlations
+        rows = (correlations.with_callers if domain.table == "regions" else correlations.of_work)(
+            rows
+        )
         if domain == rocprofv3.KERNELS:
             operation = self.kinds.members(domain.name, "KERNEL_DISPATCH_COMPLETE")
             form = f'{{"size":184,{operation},"thread_id":<e.tid>,{_DISPATCH},{_STREAM}}}'
@@ -208,12 +210,12 @@ class Lists:
         call = f"""CASE kind WHEN {text(MARK)} THEN {text("roctxMarkA")}
             WHEN {text(ASYNC_RANGE)} THEN {text("roctxProcessRangeA")}
             ELSE {text("roctxThreadRangeA")} END"""
-        is_first = """correlation_id > 0
-            AND row_number() OVER (PARTITION BY process, correlation_id ORDER BY id) = 1"""
-        spare = f"""{self.first_spare_correlation_id - 1}
-            + row_number() OVER (PARTITION BY process ORDER BY id)"""
+        # A marker's message is found by its correlation id, so each needs its own.
+        is_first = """shown_id > 0
+            AND row_number() OVER (PARTITION BY process, shown_id ORDER BY id) = 1"""
+        spare = self._correlations.spare_id("id")
         return f"""SELECT * REPLACE (if(category = {text(MARKER)}, {call}, label) AS label,
-            if({is_first}, correlation_id, {spare}) AS correlation_id) FROM ({rows})"""
+            if({is_first}, shown_id, {spare}) AS shown_id) FROM ({rows})"""
 
     def _dispatch_values(self) -> dict[str, Value]:
         return {
@@ -239,7 +241,8 @@ class Lists:
             values,
             spell,
         )
-        return RecordList(self._symbols.completed(measured), form, self._dispatch_values(), items)
+        rows = self._symbols.completed(self._correlations.of_work(measured))
+        return RecordList(rows, form, self._dispatch_values(), items)
 
     def counter_descriptions(self, process: int) -> list[dict[str, Any]]:
         found = self._store.rows(
@@ -266,6 +269,7 @@ class Lists:
 
     def _device_events(self, condition: str) -> RecordList:
         rows = f"FROM raw.device_events WHERE {condition} AND {events.TIMED}"
+        rows = self._correlations.of_work(rows)
         values = {
             "operation": self._operation(rows, "category", "name", rocprofv3.kind_of),
             "agent": _agent("e.device"),
@@ -280,7 +284,7 @@ class Lists:
                 return -1
             return self.instructions.setdefault(self._texts(pair), len(self.instructions))
 
-        rows = events.samples_of(method)
+        rows = self._correlations.of_work(events.samples_of(method))
         values = {
             "offset": bits_value("e.code_offset"),
             "exec_mask": bits_value("e.exec_mask"),
@@ -296,8 +300,3 @@ class Lists:
         has_place = self._store.value("SELECT count(hardware_id) FROM raw.pc_samples")
         form = form.replace("PLACE", _PLACE if has_place else "")
         return RecordList(rows, form, values, order=events.SAMPLES_IN_ORDER)
-
-
-def _all_correlation_ids() -> str:
-    tables = sorted({"device_events", *(domain.table for domain in rocprofv3.DOMAINS)})
-    return " UNION ALL ".join(f"SELECT correlation_id FROM raw.{table}" for table in tables)
