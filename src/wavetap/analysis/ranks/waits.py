@@ -28,8 +28,10 @@ _END_JITTER_NS = 1_000_000
 _IN_STEP = 0.9
 
 
-# Waits recur if there are this many, and a straggler's take this share of the run.
-_LEAST_WAITS, _LEAST_SHARE = 3, 0.005
+# Waits recur if there are this many.
+_LEAST_WAITS = 3
+# A straggler's take the first share of the run, or the second if it is nearly always last.
+_PLAIN_SHARE, _LEAST_SHARE = 0.05, 0.005
 
 
 @dataclass
@@ -69,10 +71,17 @@ def rank_waits(processes: Sequence[ProcessAnalysis], clocks: Sequence[Clock]) ->
     waits = [_count_waits(member) for member in matched]
     ranks = [_rank_waits(member, wait_ns) for member, wait_ns in zip(matched, waits, strict=True)]
     # By chance alone each rank is last as often as any other. A straggler is halfway to always.
-    bar_ns = sum(rank.recurring_ns for rank in ranks) * (1 + 1 / max(len(ranks), 1)) / 2
+    bar = (1 + 1 / max(len(ranks), 1)) / 2
+    total_ns = sum(rank.recurring_ns for rank in ranks)
+
+    def straggles(member: _Member, rank: RankWaits) -> bool:
+        run_ns = _joined(member, "end_ns").max() - _joined(member, "start_ns").min()
+        share = _LEAST_SHARE if rank.times_last > bar * rank.collectives else _PLAIN_SHARE
+        return bool(rank.recurring_ns > max(bar * total_ns, share * run_ns))
+
     return [
-        rank._replace(is_straggler=rank.is_straggler and rank.recurring_ns > bar_ns)
-        for rank in ranks
+        rank._replace(is_straggler=straggles(member, rank))
+        for member, rank in zip(matched, ranks, strict=True)
     ]
 
 
@@ -118,7 +127,7 @@ def _rank_waits(member: _Member, wait_ns: int) -> RankWaits:
         times_last=int(_joined(member, "is_last").sum()),
         caused_ns=int(caused.sum()),
         recurring_ns=int(recurring.sum()),
-        is_straggler=bool(recurring.sum() >= _LEAST_SHARE * (end_ns.max() - start_ns.min())),
+        is_straggler=False,
         example_name=name,
         start_ns=int(start_ns[call] - caused[call]),
         end_ns=int(end_ns[call]),
