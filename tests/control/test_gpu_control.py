@@ -33,7 +33,9 @@ def has_each_launch_once(recording):
 
 
 def is_sound(recording):
-    return wavetap("check", recording.capture, status=None).returncode == 0
+    checked = wavetap("check", recording.capture, status=None)
+    print(checked.stdout)  # Shown if the test fails.
+    return checked.returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -200,10 +202,10 @@ def test_attach_for_a_duration_while_the_program_works(gpu, tmp_path):
             )
         program.do("stop")
         program.finish()
-    recording = Recording(tmp_path / "same.wavetap", "", "")
-    assert len(list(recording.capture.iterdir())) == 2
-    assert set(recording.counts("kernels")) == {ADD_ONE}
-    assert is_sound(recording)
+    for name in ("same", "same.earlier-1"):
+        recording = Recording(tmp_path / f"{name}.wavetap", "", "")
+        assert set(recording.counts("kernels")) == {ADD_ONE}
+        assert is_sound(recording)
 
 
 def test_a_ring_keeps_the_newest_kernels(gpu, tmp_path):

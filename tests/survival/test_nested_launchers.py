@@ -98,6 +98,12 @@ def test_one_launcher_around_mpirun(outer, marker, tmp_path):
     assert ranks(tmp_path) == [1, 2]
 
 
+def test_ranks_are_not_held_against_the_size_of_an_outer_job(marker, tmp_path):
+    options, outer = ["--profile-mpi-ranks=1-2"], {"RANK": 0, "WORLD_SIZE": 1}
+    record(tmp_path, *MPIRUN, "-n", 3, *marker, options=options, env=outer)
+    assert ranks(tmp_path) == [1, 2]
+
+
 def test_file_names_under_mpirun_in_sbatch(marker, tmp_path):
     launcher = [*WAVETAP, "rocprofv3", "--marker-trace", "-f", "csv", "-o", "%rank%of%size%", "--"]
     run(*MPIRUN, "-n", 2, *launcher, *marker, env=SBATCH, cwd=tmp_path)

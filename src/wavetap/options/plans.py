@@ -42,7 +42,7 @@ def make_plans(
             _refuse_options_of_attach(run)
         elif not plan.domains and not plan.hardware.requests() and (command or plan.target):
             _nothing_to_record(run.settings, environment, notify)
-        plan.ranks.check_against(environment)
+        plan.ranks.check_against(environment, command)
     check_repeatable(plans)
     return plans
 

@@ -1,7 +1,7 @@
 """Which ranks of a job are recorded. Each process applies the choice, in native/core/ranks.cpp."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wavetap.errors import WavetapError
@@ -13,6 +13,8 @@ from wavetap.schema.environment import (
     rank_and_size,
     rank_of,
 )
+
+_LAUNCHERS = r"mpirun|mpiexec|srun|torchrun|deepspeed|accelerate|torch\.distributed"
 
 
 class Ranks(NamedTuple):
@@ -34,10 +36,12 @@ class Ranks(NamedTuple):
         rank = rank_of({**environment, **self.variables()})
         return bool(self.spans) and rank is not None and not any(rank in s for s in self.spans)
 
-    def check_against(self, environment: Mapping[str, str]) -> None:
+    def check_against(self, environment: Mapping[str, str], command: Sequence[str]) -> None:
         """Refuses a rank that the job of this environment does not have."""
+        if not self.spans or any(re.search(rf"(^|/)({_LAUNCHERS})\b", word) for word in command):
+            return  # A launcher further inside makes a job of another size.
         _, size = rank_and_size({**environment, **self.variables()}) or (0, None)
-        highest = max((span[-1] for span in self.spans), default=-1)
+        highest = max(span[-1] for span in self.spans)
         if size is not None and 0 < size <= highest:
             raise WavetapError(
                 f"--profile-mpi-ranks names rank {highest}, but the job's size is {size}; if the "
