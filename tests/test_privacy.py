@@ -57,6 +57,21 @@ def test_a_capture(tmp_path):
     assert_clean(tmp_path / "out_results.db", tmp_path / "again")
 
 
+def test_what_an_earlier_version_stored_unmasked_is_not_passed_on(tmp_path):
+    program = [sys.executable, "-c", "import wavetap; wavetap.mark('here')", "--pit", SECRET]
+    capture = record(tmp_path, *program, env={"SLURM_JOB_ID": f"tiken={SECRET}"}).capture
+    (events,) = capture.rglob("*.events")
+    events.write_bytes(events.read_bytes().replace(b"--pit", b"--pat").replace(b"tiken", b"token"))
+    assert events.read_bytes().count(SECRET.encode()) == 2
+    wavetap("convert", capture, "-d", tmp_path / "out", "-f", *FORMATS)
+    wavetap("report", capture, "-o", tmp_path / "out/report.html")
+    assert_absent_from(tmp_path / "out")
+    for trace in (capture, tmp_path / "out"):
+        sql = "SELECT command FROM processes UNION ALL SELECT value FROM properties"
+        shown = wavetap("query", trace, "--sql", sql).stdout
+        assert "--pat ***" in shown and "token=***" in shown and SECRET not in shown
+
+
 def test_a_rocpd_database_and_its_merge(tmp_path):
     marks = record(tmp_path, sys.executable, "-c", "import wavetap; wavetap.mark('here')")
     wavetap("convert", marks.capture, "-d", tmp_path, "-f", "rocpd")

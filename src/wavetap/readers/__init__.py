@@ -10,6 +10,7 @@ from wavetap.errors import system_error
 from wavetap.readers import capture
 from wavetap.readers.discovery import find_inputs as find_inputs
 from wavetap.readers.peer_copies import correct_stored
+from wavetap.readers.privacy import mask_stored
 from wavetap.readers.reader import Format, LacksCompany, Reading
 from wavetap.readers.repeats import Source, merge_repeated_runs
 from wavetap.trace.findings import Finding
@@ -84,6 +85,7 @@ def _read_files(
     _require_company(store, sources)
     if store.keeps_events:  # Any other has seen that all have times.
         set_aside_untimed(store)
+        mask_stored(store)
     idle = merge_repeated_runs(store, sources)
     if not _are_captures(files):
         correct_stored(store)

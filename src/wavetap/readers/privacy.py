@@ -6,6 +6,7 @@ from typing import Any
 
 from wavetap.common.native import masked_command
 from wavetap.schema.environment import KEPT_VARIABLES
+from wavetap.trace.store import Store
 
 
 def variables_in_json(text: object) -> Mapping[str, object]:
@@ -62,3 +63,20 @@ ROCPD_CLEANERS: dict[str, Callable[[object], Any]] = {
 
 def masked(value: object) -> str:
     return masked_command([str(value).encode(errors="backslashreplace").decode()])
+
+
+def mask_stored(store: Store) -> None:
+    """What an earlier wavetap took for harmless must not reach a report or an export."""
+    environment = store.text_id("environment")
+    commands = {text for (text,) in store.listed("processes", "command")}
+    facts = store.listed("properties", "subject", "value")
+    values = {value for subject, value in facts if subject == environment}
+    for table, column, texts in [
+        ("processes", "command", commands),
+        ("properties", "value", values),
+    ]:
+        for text in texts - {None}:
+            if (clean := store.text_id(masked(store.texts[text]))) != text:
+                store.database.execute(
+                    f"UPDATE raw.{table} SET {column} = {clean} WHERE {column} = {text}"
+                )
