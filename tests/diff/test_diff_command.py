@@ -113,6 +113,18 @@ def test_a_capture_and_its_export_are_one_run_and_the_same(tmp_path):
     assert {kind for kind, _ in rows} >= {"kernel", "memory_copy", "range", "range_gpu", "total"}
 
 
+@pytest.mark.parametrize("form", ["rocpd", "parquet", "csv"])
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_a_part_of_a_run_beside_it_is_no_second_run(form, name, base, tmp_path):
+    whole = tmp_path / "side"
+    wavetap("convert", base, "-f", "parquet", "-d", whole, "-o", "m")
+    wavetap("convert", base, "-f", form, "-d", whole, "-o", name, "--start", "40%", "--end", "70%")
+    rows, notices = diff(whole, base, "--fail-above", "0")
+    assert "one run a side" in notices
+    assert {row["change_percent"] for row in rows.values()} == {0}
+    assert rows["kernel", "gemm"]["base_calls"] == 40
+
+
 def test_two_runs_of_one_program_on_a_real_gpu_pass(tmp_path):
     runs = [
         saved_run(name, tmp_path / name).capture for name in ("known_work_cupti12", "known_work")

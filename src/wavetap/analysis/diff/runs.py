@@ -9,6 +9,7 @@ from wavetap.analysis.diff.measure import measure
 from wavetap.analysis.diff.series import Run
 from wavetap.errors import WavetapError
 from wavetap.readers import capture, find_inputs
+from wavetap.readers.sightings import Sighting, sightings_in
 from wavetap.trace.findings import Finding
 from wavetap.trace.integrity import inspect
 from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
@@ -16,6 +17,18 @@ from wavetap.trace.selection import NoMatch
 from wavetap.trace.store import Store
 
 Opener = Callable[[Sequence[Path]], AbstractContextManager[Store]]
+_COMPARED = ["regions", "memsets", "memory_copies", "kernels"]
+
+
+@dataclass(eq=False)
+class _Recording:
+    files: list[Path]
+    spans: list[Sighting]
+    events: int
+    part: Run
+
+    def may_overlap(self, other: "_Recording") -> bool:
+        return any(own.may_be(theirs) for own in self.spans for theirs in other.spans)
 
 
 @dataclass
@@ -28,36 +41,52 @@ class RunReader:
     def runs_in(self, path: Path) -> list[Run]:
         """Each recording or trace file is a run, except that different ranks make one together.
 
-        They are read one at a time. One that repeats another's events, like an export, is skipped.
+        One whose events are all in others, such as an export or a dump, is skipped.
         """
         runs: list[Run] = []
-        seen: set[object] = set()
-        refusal, empty = _nothing_in(path), []
+        empty: list[str] = []
+        for recording in self._distinct_recordings(path):
+            part = recording.part
+            lacking = (run for run in runs if not ({None} | part.ranks) & run.ranks)
+            if not part.series:
+                empty.append(str(_nothing_in(recording.files[0])))
+            elif None not in part.ranks and (run := next(lacking, None)):
+                run.add(part)
+            else:
+                runs.append(part)
+        if not runs:
+            raise _nothing_in(path)
+        runs[0].faults += empty
+        return [_with_missing_ranks(run, path) for run in runs]
+
+    def _distinct_recordings(self, path: Path) -> list[_Recording]:
+        kept: list[_Recording] = []
+        refusal = None
         passed_over: list[Finding] = []
         for files in _recordings(path, passed_over):
             try:
                 with self.open_files(files) as store:
                     while passed_over:  # Told with the first files that are read.
                         store.report(passed_over.pop(0))
-                    prints = _fingerprints(store)
-                    if prints and prints <= seen:
-                        continue
-                    seen |= prints
-                    part = self._part(store, path, self.step_name if prints else None)
+                    spans, events = _spans(store), _event_count(store)
+                    part = self._part(store, path, self.step_name if spans else None)
             except NoMatch as error:  # Another rank's file.
                 refusal = error
                 continue
-            lacking = (run for run in runs if not ({None} | part.ranks) & run.ranks)
-            if not part.series:
-                empty.append(str(_nothing_in(files[0])))
-            elif None not in part.ranks and (run := next(lacking, None)):
-                run.add(part)
-            else:
-                runs.append(part)
-        if not runs:
+            new = _Recording(files, spans, events, part)
+            if alike := [old for old in kept if old.may_overlap(new)]:
+                with self.open_files(
+                    [file for each in [*alike, new] for file in each.files]
+                ) as store:
+                    together = _event_count(store)
+                if together == sum(old.events for old in alike):
+                    continue
+                if together == new.events:
+                    kept = [old for old in kept if old not in alike]
+            kept.append(new)
+        if refusal and not any(recording.part.series for recording in kept):
             raise refusal
-        runs[0].faults += empty
-        return [_with_missing_ranks(run, path) for run in runs]
+        return kept
 
     def whole_run(self, path: Path) -> Run:
         with self.open_files([path]) as store:
@@ -100,14 +129,19 @@ def _recordings(path: Path, passed_over: list[Finding]) -> Iterator[list[Path]]:
     yield from sets.values()
 
 
-def _fingerprints(store: Store) -> set[object]:
-    """One for each process: of its kernels, or else of its copies or its markers."""
-    found: dict[int, object] = {}
-    markers = f"regions WHERE category = {store.text_id('marker')}"
-    for source in (markers, "memsets", "memory_copies", "kernels"):
-        for process, *sums in store.rows(
-            f"""SELECT process, count(end_ns), sum(end_ns), sum(end_ns - start_ns)
-            FROM (FROM raw.{source}) t WHERE end_ns > start_ns GROUP BY process"""
-        ):
-            found[process] = tuple(sums)
-    return set(found.values())
+def _event_count(store: Store) -> int:
+    counts = (f"(SELECT count(*) FROM raw.{table})" for table in _COMPARED)
+    return int(store.value(f"SELECT {' + '.join(counts)}"))
+
+
+def _spans(store: Store) -> list[Sighting]:
+    """The processes, each from its first event to its last."""
+    times = " UNION ALL ".join(f"SELECT process, start_ns, end_ns FROM raw.{t}" for t in _COMPARED)
+    known = {sighting.process: sighting for sighting in sightings_in(store)}
+    return [
+        known[process]._replace(start_ns=first_ns, end_ns=last_ns)
+        for process, first_ns, last_ns in store.rows(
+            f"""SELECT process, min(start_ns), max(end_ns) FROM ({times})
+            WHERE end_ns > start_ns GROUP BY process"""
+        )
+    ]
