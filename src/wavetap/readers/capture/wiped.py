@@ -114,4 +114,4 @@ def is_wiped_code(path: Path) -> bool:
         if magic != b"\x7fELF" or count < 2 or table >= 1 << 62:
             return not any(magic)
         file.seek(table + entry_bytes * (count - 1))
-        return not any(file.read(entry_bytes))
+        return entry_bytes > 0 and file.read(entry_bytes) == bytes(entry_bytes)
