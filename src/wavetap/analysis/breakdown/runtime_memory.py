@@ -27,7 +27,7 @@ def hip_allocations(store: Store) -> str:
     # CSV files name the thread only in the call.
     link_launches(store)
     blocks = f"""SELECT a.rowid AS position, process, coalesce(a.tid, l.tid) AS tid,
-            coalesce(a.launch_ns, start_ns) AS start_ns
+            coalesce(l.launch_ns, a.launch_ns, start_ns) AS start_ns, a.start_ns AS made_ns
         FROM raw.memory_allocations a LEFT JOIN raw.launches l USING (process, correlation_id)
         WHERE operation = {text("ALLOC")} AND kind IS DISTINCT FROM {text(SCRATCH)}
           AND correlation_id NOT NULL AND coalesce(a.tid, l.tid) NOT NULL
@@ -45,7 +45,7 @@ def hip_allocations(store: Store) -> str:
 
     return f"""(SELECT position FROM ({blocks}) WHERE process NOT IN ({with_openmp})
             UNION SELECT position {inside(f"{hip_calls} AND process IN ({with_openmp})")})
-        EXCEPT SELECT arg_max(position, b.start_ns) {inside(allocating)} GROUP BY c.id"""
+        EXCEPT SELECT arg_max(position, made_ns) {inside(allocating)} GROUP BY c.id"""
 
 
 def notice_unknown_owners(store: Store) -> None:
