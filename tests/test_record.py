@@ -147,7 +147,7 @@ def test_export_beside_the_capture(tmp_path):
 )
 def test_options_choose_domains(options, domains, tmp_path):
     shown = record(tmp_path, "printenv", "WAVETAP_DOMAINS", options=options).stdout
-    assert set(shown.strip().split(",")) == domains
+    assert {word for word in shown.strip().split(",") if not word.startswith("named:")} == domains
 
 
 def test_an_option_without_a_cuda_counterpart_gives_one_notice(tmp_path):

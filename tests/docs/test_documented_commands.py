@@ -74,7 +74,7 @@ def users_files(tmp_path_factory):
     )
     shutil.unpack_archive(FIXTURES / "cuda/known_work.tar.xz", place / "run.wavetap", filter="data")
     for name in COPIES:
-        shutil.copytree(place / "run.wavetap", place / name)
+        shutil.unpack_archive(FIXTURES / "cuda/known_work.tar.xz", place / name, filter="data")
     made = tmp_path_factory.mktemp("converted")
     wavetap("convert", place / "run.wavetap", "-f", *CONVERSIONS, "-d", made)
     for source, names in zip(sorted(made.iterdir()), CONVERSIONS.values(), strict=True):

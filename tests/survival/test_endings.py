@@ -34,9 +34,9 @@ def test_endings_that_the_process_notes_itself(build, tmp_path):
 def test_endings_that_only_the_launcher_sees(build, tmp_path):
     program = build("endings")
     for how, status in [("SIGSEGV", -11), ("crash_in_exit", -6), ("system_call", 7)]:
-        recording = record(tmp_path, program, how, status=status)
+        recording = record(tmp_path, program, how, status=status, name=how)
         assert ("incomplete" in recording.stderr) == (status < 0)
-    assert [(row.ending, row.exit_status) for row in verdicts(recording.capture)] == [
+    assert [(row.ending, row.exit_status) for row in verdicts(tmp_path)] == [
         ("SIGSEGV", None),
         ("SIGABRT", None),
         ("_exit", 7),
