@@ -182,3 +182,34 @@ def test_an_overlong_kernel_counts_until_the_next(overlong, tmp_path):
     for command in (["summary"], ["report", "-o", tmp_path / "page.html"]):
         told = wavetap(command[0], path, *command[1:]).stderr
         assert re.search(f"warning: impossible times.*: {len(overlong)}$", told, re.MULTILINE)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_memory_in_use_is_pytorchs_own_total(seed, tmp_path):
+    chance, events = random.Random(seed), steps(3)
+    live = {address: chance.randrange(1, 1 << 30) for address in range(1, 20)}  # From before.
+    totals = []
+    for moment in range(60):
+        address = chance.randrange(1, 30)
+        size = -live.pop(address) if address in live else chance.randrange(1, 1 << 30)
+        live |= {address: size} if size > 0 else {}
+        totals.append(sum(live.values()))
+        facts = {"Total Allocated": totals[-1], "Bytes": size, "Addr": address}
+        facts |= {"Device Id": 0, "Device Type": 1}
+        events.append(event("cpu_instant_event", "[memory]", START + moment, **facts) | {"ph": "i"})
+    chance.shuffle(events)
+    path = written(tmp_path / "trace.json", events)
+    wavetap("convert", path, "-d", tmp_path / "out", "-f", "parquet")
+    for trace in (path, tmp_path / "out"):
+        use, blocks = (
+            json.loads(wavetap("analyze", trace, "--table", table, "--format", "json").stdout)
+            for table in ("memory", "allocations")
+        )
+        assert [row["peak_bytes"] for row in use] == [max(totals)]
+        assert sum(row["bytes"] for row in blocks if row["state"] == "live_at_peak") == max(totals)
+    assert "of earlier allocations" in " ".join(wavetap("analyze", path).stdout.split())
+
+
+def test_a_trace_without_gpu_work_does_not_pass_for_healthy(tmp_path):
+    path = written(tmp_path / "trace.json", [e for e in steps(5) if e["cat"] != "kernel"])
+    assert wavetap("analyze", path).stdout.startswith("No findings: the trace holds no kernels")

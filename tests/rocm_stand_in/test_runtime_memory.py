@@ -23,7 +23,7 @@ def test_a_program_that_frees_all_it_allocates_leaves_nothing(rocm):
     capture = rocm.replay(stream("app"), ["app"]).capture
     assert never_freed(capture) == {0: 0, 1: 0}
     text = wavetap("analyze", capture).stdout
-    assert "peak 20.0 MiB of 192.0 GiB; the program freed all of its own." in text
+    assert "peak 20.0 MiB of 192.0 GiB; the program freed what it allocated." in text
     assert "Live at the peak: 12.0 MiB of HIP's own, 8.0 MiB in range worker" in text
 
 

@@ -138,6 +138,7 @@ class Steps:
 
 # In place of a range, for memory that is not the program's to free.
 STATIC_VARIABLES, RUNTIME_OWN = "(static variables)", "(HIP's own)"
+EARLIER_MEMORY = "(earlier allocations)"
 
 
 class Blocks(NamedTuple):

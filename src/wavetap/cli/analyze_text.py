@@ -10,6 +10,7 @@ from wavetap.analysis.findings.places import common_path, commonest, place
 from wavetap.analysis.findings.ranking import without_findings
 from wavetap.analysis.ranks.clocks import alignment_text
 from wavetap.analysis.results import (
+    EARLIER_MEMORY,
     RUNTIME_OWN,
     STATIC_VARIABLES,
     Analysis,
@@ -224,7 +225,7 @@ def _memory(own: ProcessAnalysis) -> Iterator[str]:
             f"{amount(blocks.bytes)} "
             + (
                 f"of {blocks.range.strip('()')}"
-                if blocks.range in (RUNTIME_OWN, STATIC_VARIABLES)
+                if blocks.range in (RUNTIME_OWN, STATIC_VARIABLES, EARLIER_MEMORY)
                 else place(None, blocks.range and shortened(blocks.range), blocks.site)
             )
             for blocks in groups[:3]
@@ -238,7 +239,7 @@ def _memory(own: ProcessAnalysis) -> Iterator[str]:
         left = sum(blocks.bytes for blocks in use.never_freed)
         yield (
             f"{title}: peak {amount(use.peak_bytes)}{capacity}; "
-            + (f"{amount(left)} never freed." if left else "the program freed all of its own.")
+            + (f"{amount(left)} never freed." if left else "the program freed what it allocated.")
         )
         if not use.is_host and use.live_at_peak:
             yield f"  Live at the peak: {largest(use.live_at_peak)}"

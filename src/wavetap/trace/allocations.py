@@ -5,6 +5,9 @@ from wavetap.trace.store import Store
 
 # The table in which a selection keeps the rows that it leaves out.
 UNSELECTED = "unselected_allocations"
+# The property, of the subject `memory` and a device's id, for what was in use as recording began.
+HELD_AT_START = "held_at_start_bytes"
+EARLIER_POSITION = -(1 << 63) + 1
 
 
 def allocation_changes(store: Store) -> str:
@@ -12,8 +15,9 @@ def allocation_changes(store: Store) -> str:
 
     It has a row for each allocation and free, whose `rowid` is `position`. Memory counts from the
     end of its allocation to the start of its free, since another thread may get the address back
-    before the free returns. A free of something allocated before the recording changes nothing.
-    Rows that a selection left out still count, and have a negative `position`.
+    before the free returns. Rows that a selection left out still count, and have a negative
+    `position`. So does what was allocated before the recording, at EARLIER_POSITION, if the trace
+    says how much that was. Otherwise its frees change nothing.
     """
     text = store.text_id
     allocates = f"operation IN ({text('ALLOC')}, {text('REALLOC')})"
@@ -24,13 +28,22 @@ def allocation_changes(store: Store) -> str:
         kind IS NOT DISTINCT FROM {text(SCRATCH)} AS is_scratch,
         CASE WHEN {allocates} THEN end_ns ELSE start_ns END AS time_ns
         FROM ({rows})"""
+    earlier_frees = earlier_memory = ""
+    if held_at_start := _held_at_start(store):
+        is_first = "row_number() OVER place = 1"
+        is_known = f"(process, device) IN (SELECT process, device FROM {held_at_start})"
+        earlier_frees = f"- if({is_first} AND NOT allocates AND {is_known}, coalesce(bytes, 0), 0)"
+        earlier_memory = f""" UNION ALL
+            SELECT {EARLIER_POSITION}::BIGINT, process, false, min(time_ns), device, min(held)
+            FROM ({timed}) JOIN {held_at_start} USING (process, device) GROUP BY process, device"""
     # Vendors often give a free no size and no device. What came before at its address has both.
     addressed = f"""
         SELECT position, process, is_scratch, time_ns,
                coalesce(CASE WHEN NOT allocates THEN lag(CASE WHEN allocates THEN device END)
                    OVER place END, device) AS owner,
                CASE WHEN allocates THEN bytes ELSE 0 END
-                   - coalesce(lag(CASE WHEN allocates THEN bytes END) OVER place, 0) AS change_bytes
+                   - coalesce(lag(CASE WHEN allocates THEN bytes END) OVER place, 0)
+                   {earlier_frees} AS change_bytes
         FROM ({timed}) WHERE NOT is_scratch
         WINDOW place AS (PARTITION BY process, address, kind IS NOT DISTINCT FROM {text("virtual")}
                          ORDER BY time_ns, position)"""
@@ -43,4 +56,16 @@ def allocation_changes(store: Store) -> str:
         SELECT position, process, is_scratch, time_ns, coalesce(device, max(device) OVER place),
                CASE WHEN allocates THEN bytes ELSE -least(nullif(bytes, 0), {held}) END::BIGINT
         FROM ({periods}) WINDOW place AS (PARTITION BY process, queue, period {earlier})"""
-    return f"{addressed} UNION ALL {scratch}"
+    return f"{addressed} UNION ALL {scratch}{earlier_memory}"
+
+
+def _held_at_start(store: Store) -> str | None:
+    rows = [
+        f"({process}, {device}, {int(size)}::BIGINT)"
+        for process, device, value in store.rows(
+            f"""SELECT process, id, value FROM raw.properties
+            WHERE name = {store.text_id(HELD_AT_START)} AND id NOT NULL AND value NOT NULL"""
+        )
+        if (size := store.texts[value]).isdecimal() and len(size) < 17
+    ]
+    return f"(VALUES {', '.join(rows)}) earlier(process, device, held)" if rows else None

@@ -6,9 +6,15 @@ from wavetap.analysis.breakdown.host_ranges import numbered_names
 from wavetap.analysis.breakdown.runtime_memory import hip_allocations, notice_unknown_owners
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.breakdown.windows import quarter_of
-from wavetap.analysis.results import RUNTIME_OWN, STATIC_VARIABLES, Blocks, MemoryUse
+from wavetap.analysis.results import (
+    EARLIER_MEMORY,
+    RUNTIME_OWN,
+    STATIC_VARIABLES,
+    Blocks,
+    MemoryUse,
+)
 from wavetap.analysis.scratch import make_table, runs_of, text_of
-from wavetap.trace.allocations import allocation_changes
+from wavetap.trace.allocations import EARLIER_POSITION, allocation_changes
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import call_origin
 from wavetap.trace.store import Store
@@ -53,6 +59,7 @@ def memory_use(store: Store, windows: str) -> dict[int, list[MemoryUse]]:
         for process, device, name, site, *figures in store.rows(_groups(source)):
             blocks_there = Blocks(text_of(store, name), text_of(store, site), *figures)
             getattr(uses[process, device], attribute).append(blocks_there)
+    _add_earlier_memory(store, uses)
     for process, device, quarter, count, size in store.rows(
         f"""SELECT process, device, {quarter_of("time_ns")}, count(*), sum(bytes) FILTER ({is_kept})
         FROM {steady} GROUP BY ALL"""
@@ -114,6 +121,19 @@ def _peaks(store: Store) -> dict[tuple[int, int], MemoryUse]:
                     use.peak_bytes = int(level.max())
                     use.peak_ns = int(part["time_ns"][level.argmax()])
     return uses
+
+
+def _add_earlier_memory(store: Store, uses: dict[tuple[int, int], MemoryUse]) -> None:
+    """It has no blocks of its own, so it is the part of the peak that no block explains."""
+    for process, device, time_ns in store.rows(
+        f"""SELECT process, device, time_ns FROM raw.memory_changes
+        WHERE position = {EARLIER_POSITION}"""
+    ):
+        if not (use := uses.get((process, device))):
+            continue
+        if (rest := use.peak_bytes - sum(blocks.bytes for blocks in use.live_at_peak)) > 0:
+            use.live_at_peak.append(Blocks(EARLIER_MEMORY, None, 0, rest, 0, time_ns, time_ns))
+            use.live_at_peak.sort(key=lambda blocks: -blocks.bytes)
 
 
 def _groups(source: str) -> str:

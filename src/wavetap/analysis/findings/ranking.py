@@ -51,6 +51,8 @@ def without_findings(analysis: Analysis) -> str:
     if any(own.is_serialised for own in analysis.processes):
         return f"No findings about time: {SERIALISED}."
     devices = [device for own in analysis.processes for device in own.devices]
+    if not devices:
+        return "No findings: the trace holds no kernels or copies to judge by."
     paused_ns = sum(idle_for(device, "paused") for device in devices)
     idle_ns = sum(device.steady.idle_ns for device in devices) - paused_ns
     idle_share = idle_ns / max(sum(device.steady.wall_ns for device in devices) - paused_ns, 1)

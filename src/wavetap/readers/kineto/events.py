@@ -24,6 +24,7 @@ from wavetap.readers.privacy import masked
 from wavetap.readers.reader import Reading
 from wavetap.schema import vocabulary
 from wavetap.schema.tables import CALL, MARK, MARKER, RANGE, SYNC_CATEGORY
+from wavetap.trace.allocations import HELD_AT_START
 
 _OLDER_CATEGORIES = {
     "operator": "cpu_op",
@@ -64,6 +65,7 @@ class EventReader:
         self._program_names: dict[object, str] = {}
         self._thread_names: dict[int | None, str] = {}
         self._unread: Counter[str] = Counter()
+        self._first_levels: dict[int, tuple[int, int]] = {}  # By device: a time, and bytes before.
 
     def read(self, event: dict[str, Any]) -> None:
         phase = event.get("ph")
@@ -84,6 +86,10 @@ class EventReader:
             return
         pid = pids[0] if pids else None
         process.facts.setdefault("start_ns", self._first_ns)
+        for device, (_, held) in self._first_levels.items():
+            if held > 0:
+                fact = {"subject": "memory", "id": device, "name": HELD_AT_START, "value": held}
+                process.add("properties", fact)
         describe(process, facts)
         title = self._program_names.get(str(pid))  # A program may set it to its arguments.
         process.facts |= {"pid": pid, "command": title and masked(title)}
@@ -159,6 +165,7 @@ class EventReader:
     ) -> str:
         if name == "[memory]" and "Bytes" in arguments:
             _fill_allocation(row, arguments)
+            self._note_level(row, arguments.get("Total Allocated"))
             return "memory_allocations"
         kind = CALL if phase == "X" else MARK
         if category == "user_annotation" or (category == "cpu_op" and _RANGE_NAME.match(name)):
@@ -169,6 +176,13 @@ class EventReader:
                 self._details.note(name, row["correlation_id"], arguments)
         row["name"], row["category"], row["kind"] = name, category, kind
         return "regions"
+
+    def _note_level(self, row: Row, total: object) -> None:
+        """The weights are allocated long before a profile begins, and count towards its peak."""
+        first = self._first_levels.get(row["device"])
+        if type(total) is int and (not first or row["start_ns"] < first[0]):
+            change = row["bytes"] if row["operation"] == "ALLOC" else -row["bytes"]
+            self._first_levels[row["device"]] = row["start_ns"], total - change
 
 
 def _fill_work(row: Row, category: str, name: str, arguments: dict[str, Any]) -> str:
