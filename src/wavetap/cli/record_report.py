@@ -23,7 +23,7 @@ from wavetap.readers import read_inputs
 from wavetap.record import empty, kokkos
 from wavetap.record.benchmark import Cost
 from wavetap.record.headers import headers_in
-from wavetap.schema.tables import OPERATOR, TABLES
+from wavetap.schema.tables import EVENTS, OPERATOR, tables_of
 from wavetap.terminal.messages import tell, tell_notices, to_standard_error
 from wavetap.trace.integrity import NOTHING_RECORDED, event_counts
 from wavetap.trace.missing_ranks import members_of, report_missing_ranks
@@ -125,9 +125,8 @@ def report_cost(plan: Plan, folder: Path, pid: int, cost: Cost) -> None:
         figures["reading it afterwards"] = f"{time.monotonic() - start:.3f} s"
         figures["events"] = f"{event_counts(store).total():,}"
         if plan.benchmark == "execution-profile":
-            for name, table in TABLES.items():
-                if {"id", "start_ns"} <= table.columns.keys():
-                    figures[f"  {name}"] = f"{store.value(f'SELECT count(*) FROM raw.{name}'):,}"
+            for name in (table.name for table in tables_of(*EVENTS)):
+                figures[f"  {name}"] = f"{store.value(f'SELECT count(*) FROM raw.{name}'):,}"
         only_config = plan._replace(exports=Exports(config=plan.exports.config))
         write_exports(only_config, folder, pid, store)
         tell_notices(store.notices)

@@ -11,7 +11,7 @@ import numpy as np
 
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS
-from wavetap.schema.tables import PROCESS_SHIFT, TABLES
+from wavetap.schema.tables import EVENTS, PROCESS_SHIFT, TABLES
 from wavetap.trace.store import Columns
 
 HOST = CONSTANTS["host_device"]
@@ -48,7 +48,7 @@ class ImportedProcess:
         self._arguments: tuple[list[int], list[str], list[Any]] = [], [], []
 
     def add(self, table: str, row: Row, arguments: Mapping[str, Any] | None = None) -> None:
-        if {"id", "start_ns"} <= TABLES[table].columns.keys():
+        if TABLES[table].role in EVENTS:
             self._next_id += 1
             row["id"] = self._next_id
             if arguments:
@@ -61,7 +61,7 @@ class ImportedProcess:
     def add_columns(self, table: str, values: Mapping[str, Sequence[Any]]) -> None:
         """A column named `$NAME` holds the argument NAME, where it is not None."""
         columns = self._columns(table, {k: v for k, v in values.items() if k[0] != "$"})
-        if {"id", "start_ns"} <= TABLES[table].columns.keys():
+        if TABLES[table].role in EVENTS:
             ids = range(self._next_id + 1, self._next_id + 1 + len(values["start_ns"]))
             self._next_id, columns["id"] = ids[-1], np.arange(ids.start, ids.stop)
             for name in (name for name in values if name[0] == "$"):

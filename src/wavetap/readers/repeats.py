@@ -12,24 +12,13 @@ from typing import NamedTuple
 
 from wavetap.readers.reader import Format, Reading
 from wavetap.readers.sightings import Sighting, Sightings, sightings_in
-from wavetap.schema.tables import TABLES
+from wavetap.schema.tables import EVENTS, TABLES, Role, tables_of
 from wavetap.trace.findings import Outcome
 from wavetap.trace.store import Store
 
-_EVENTS = [name for name, table in TABLES.items() if {"id", "end_ns"} <= table.columns.keys()]
+_EVENTS = [table.name for table in tables_of(*EVENTS)]
 # rocpd's CSV files have the events of the second table among those of the first.
 _MISFILED = [("memory_copies", "memsets"), ("regions", "device_events")]
-_CATALOGS = {
-    "threads": "tid",
-    "devices": "device",
-    "streams": "stream",
-    "code_objects": "code_object",
-    "kernel_symbols": "kernel_id",
-    "host_functions": "host_function",
-    "python_calls": "correlation_id",
-    "python_frames": "python_stack",
-    "properties": "subject, id, name",
-}
 # Which copy knows more of how the process ended. Any other ending is the true one, and ranks first.
 _EARLY_ENDINGS = {"running": 1, "killed": 1, "killed or running": 1, "snapshot": 2}
 _LAST_EXACT_PRECEDENCE = 1
@@ -187,7 +176,7 @@ def _merge(store: Store, repeat: int, original: int) -> bool:
         _drop(store, table, repeat, _of(home, original), _SAME_EVENT)
     for table in _EVENTS:
         if "name" in TABLES[table].columns:
-            is_range = table == "regions"
+            is_range = TABLES[table].role is Role.SPAN
             same = _SAME_RANGE if is_range else _SAME_WORK
             ends_later = "b.end_ns > coalesce(a.end_ns, 0)"
             outdated = f"{same} AND {_unfinished(table, 'a.')} AND {ends_later}"
@@ -204,12 +193,12 @@ def _merge(store: Store, repeat: int, original: int) -> bool:
         drop("counter_instances", f"{has_counters} AND ({added}) IS NOT TRUE"),
         drop("traced_instructions", f"EXISTS {_of('traced_instructions', original)}"),
     ]
-    for table in ("pc_samples", "samples"):
+    for table in (samples.name for samples in tables_of(Role.SAMPLE)):
         span = f"SELECT count(*), min(time_ns), max(time_ns) FROM {_of(table, original)}"
         ((count, first_ns, last_ns),) = store.rows(span)
         is_outside = f"time_ns NOT BETWEEN {first_ns or 'NULL'} AND {last_ns or 'NULL'}"
         statements.append(drop(table, f"{count > 0} AND ({adds} AND {is_outside}) IS NOT TRUE"))
-    for table, key in _CATALOGS.items():
+    for table, key in ((each.name, each.key) for each in TABLES.values() if each.key):
         statements.append(drop(table, f"({key}) IN (SELECT {key} FROM {_of(table, original)})"))
     statements.append(f"""
         UPDATE raw.processes a SET pid = b.pid FROM {_of("processes", repeat)} b

@@ -4,11 +4,10 @@ import html
 from collections.abc import Iterable, Sequence
 
 from wavetap.analysis.summary.statistics import Statistics, device_use, summarise
-from wavetap.analysis.summary.tallied_store import KERNEL
 from wavetap.analysis.summary.text import device_lines
 from wavetap.analysis.wording import duration
 from wavetap.report.names import clipped
-from wavetap.schema.tables import MARKER, TABLES
+from wavetap.schema.tables import KERNEL, MARKER, TABLES
 from wavetap.trace.store import Store
 
 _MOST_LINES = 8

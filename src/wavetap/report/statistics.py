@@ -9,16 +9,23 @@ import numpy as np
 
 from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations_by_origin
 from wavetap.analysis.summary.statistics import Category, Statistics, summarise
-from wavetap.analysis.summary.tallied_store import COPY, KERNEL, MEMSET
 from wavetap.report.names import brief_kernel_name, clipped
-from wavetap.schema.tables import MARKER, OPERATOR
+from wavetap.schema.tables import (
+    COPY,
+    KERNEL,
+    MARKER,
+    MEMSET,
+    OPERATOR,
+    Role,
+    tables_of,
+)
 from wavetap.trace.overlong import believable
 from wavetap.trace.store import Store
 
 _BINS = 32
 _MOST_KERNELS, _MOST_OTHERS, _MOST_TABLES = 500, 100, 9
 _LONGEST_NAME = 1000
-_WORK_TABLES = {KERNEL: "kernels", COPY: "memory_copies", MEMSET: "memsets"}
+_WORK_TABLES = {table.category: table.name for table in tables_of(Role.WORK)}
 _TITLES = {KERNEL: "Kernels", COPY: "Copies", MEMSET: "Memsets", MARKER: "Ranges"}
 _TITLES |= {"cuda_runtime": "CUDA calls", "hip_runtime": "HIP calls"}
 _TITLES |= {

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from wavetap.report.subjects import Subjects
-from wavetap.schema.tables import SCRATCH, TABLES
+from wavetap.schema.tables import EVENTS, SCRATCH, TABLES, Role, tables_of
 from wavetap.trace.allocations import UNSELECTED
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import find_origins
@@ -13,8 +13,8 @@ from wavetap.trace.store import Store
 from wavetap.writers import WriteOptions
 from wavetap.writers.output import export
 
-_EVENTS = ["regions", *(table.name for table in TABLES.values() if table.is_launched)]
-_DESCRIPTIONS = ["processes", "threads", "devices", "streams", "python_frames"]
+_EVENTS = [table.name for table in tables_of(*EVENTS)]
+_DESCRIPTIONS = [table.name for table in tables_of(Role.DESCRIPTION)]
 
 
 def count_events(store: Store, subjects: Subjects, window: Window) -> int:
@@ -40,12 +40,13 @@ def write_window(store: Store, subjects: Subjects, window: Window, directory: Pa
 
 
 def _inside(table: str, subjects: Subjects, window: Window) -> str:
-    times = map(subjects.shifted, ["start_ns", "end_ns"] if table in _EVENTS else ["time_ns"] * 2)
+    times = map(subjects.shifted, TABLES[table].times)
     return f"FROM raw.{table} WHERE {window.holds(*times)}"
 
 
 def _rows_to_copy(store: Store, subjects: Subjects, window: Window) -> dict[str, str]:
-    inside = {table: _inside(table, subjects, window) for table in [*_EVENTS, "samples"]}
+    drawn = [*_EVENTS, *(table.name for table in tables_of(Role.SAMPLE) if not table.link)]
+    inside = {table: _inside(table, subjects, window) for table in drawn}
     ids = " UNION ALL ".join(f"SELECT id {inside[table]}" for table in _EVENTS)
     linked = " UNION ALL ".join(f"SELECT process, correlation_id {inside[t]}" for t in _EVENTS)
     return {

@@ -8,7 +8,7 @@ from wavetap.analysis.processes import processes_of
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks, alignment_text
 from wavetap.analysis.results import ClockReading, Process
-from wavetap.schema.tables import TABLES
+from wavetap.schema.tables import LAUNCHED, tables_of
 from wavetap.split.job import Assignment
 from wavetap.trace import selection as selecting
 from wavetap.trace.narrowing import Extent, SelectableStore, joined
@@ -40,7 +40,7 @@ def survey(store: Store, selection: Selection, is_export: bool, is_whole: bool) 
     needs_times = is_export or selection.has_window
     markers = [edge.name for edge in (selection.start, selection.end) if isinstance(edge, Marker)]
     has_one_clock = is_whole and len({process.clock for process in kept}) < 2
-    work = (f"(SELECT count(*) FROM raw.{t.name})" for t in TABLES.values() if t.is_launched)
+    work = (f"(SELECT count(*) FROM raw.{t.name})" for t in tables_of(*LAUNCHED))
     return Survey(
         store.process_count,
         processes,

@@ -8,7 +8,7 @@ The result is `raw.replays`, by the id of the work. It has the columns of `raw.o
 and `range_id`. Where it has a range, `captured_tid` and `captured_ns` give a call inside that.
 """
 
-from wavetap.schema.tables import MARKER, RANGE
+from wavetap.schema.tables import MARKER, RANGE, Role, rows_of, tables_of
 from wavetap.trace.calls import (
     CAPTURE_BEGIN,
     CAPTURE_END,
@@ -75,10 +75,7 @@ def _captures(store: Store) -> str:
 
 def _captured_calls(store: Store) -> str:
     """Those that started no work. Autograd's threads add to a capture that another began."""
-    work = " UNION ALL ".join(
-        f"SELECT process, correlation_id FROM raw.{table}"
-        for table in ("kernels", "memory_copies", "memsets")
-    )
+    work = rows_of("process, correlation_id", Role.WORK)
     return f"""
         WITH idle AS (
             FROM {_once(store, f"{KERNEL_LAUNCH}|{_TRANSFER}|{_JOIN_OF_STREAMS}")}
@@ -122,6 +119,11 @@ def _nodes() -> str:
 def _replayed(store: Store) -> str:
     """CUDA numbers nodes as they were captured. HIP only gives the order in which they ran."""
     columns = "process, correlation_id, id, graph_exec, graph_node, start_ns"
+    others = " ".join(
+        f"UNION ALL SELECT {columns}, NULL, NULL, false FROM raw.{table.name}"
+        for table in tables_of(Role.WORK)
+        if table.name != "kernels"
+    )
     return f"""
         SELECT process, correlation_id, id, is_kernel, graph_exec, symbol, g.start_ns AS launch_ns,
                graph_node NOT NULL AND g.name IN {names_like(store, "cu.*")} AS is_numbered,
@@ -129,9 +131,7 @@ def _replayed(store: Store) -> str:
                                   ORDER BY graph_node, dispatch_id, w.start_ns, id) AS place
         FROM (SELECT {columns}, dispatch_id, coalesce(demangled_name, name) AS symbol,
                      symbol NOT IN {names_like(store, _TRANSFER_KERNEL)} AS is_kernel
-              FROM raw.kernels
-              UNION ALL SELECT {columns}, NULL, NULL, false FROM raw.memory_copies
-              UNION ALL SELECT {columns}, NULL, NULL, false FROM raw.memsets) w
+              FROM raw.kernels {others}) w
         JOIN {_once(store, GRAPH_LAUNCH)} g USING (process, correlation_id)"""
 
 

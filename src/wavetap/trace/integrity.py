@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wavetap.schema.tables import TABLES
+from wavetap.schema.tables import EVENTS, Role, rows_of, tables_of
 from wavetap.schema.vocabulary import RESULT
 from wavetap.trace.calls import CAPTURE_BEGIN, CAPTURE_END, GRAPH_LAUNCH, KERNEL_LAUNCH, calls
 from wavetap.trace.findings import Finding, Outcome
@@ -19,9 +19,7 @@ NOTHING_RECORDED = (
 )
 _UNCOUNTED_SAMPLES = "it is unknown how many PC samples were lost: AMD's SDK discards that count"
 
-_WORK = [table.name for table in TABLES.values() if table.is_launched]
-_TIMED = ["regions", *_WORK]
-_EVENTS = [*_TIMED, "counter_instances", "samples", "pc_samples", "traced_instructions"]
+_COUNTED = *EVENTS, Role.SAMPLE, Role.MEASUREMENT
 
 
 class Verdict(NamedTuple):
@@ -81,9 +79,8 @@ def inspect(store: Store) -> list[Inspection]:
     outcomes = defaultdict(Outcome, store.findings.outcomes)
     found: dict[int | None, list[Finding]] = defaultdict(list)
     events = event_counts(store)
-    unfinished = _counts(
-        store, [name for name in _TIMED if "unfinished" in TABLES[name].columns], "unfinished"
-    )
+    may_not_end = (table.name for table in tables_of(*EVENTS) if "unfinished" in table.columns)
+    unfinished = _counts(store, may_not_end, "unfinished")
     missing = _find_missing_kernels(store, outcomes, found)
     impossible = _find_impossible_times(store, found)
     sampled = _sampled_on_amd(store)
@@ -134,7 +131,7 @@ def event_counts(store: Store) -> Counter[int]:
         return store.passed_events
     owners = [trace.process for trace in raw_traces(store)]
     owners += [file.process for file in store.decoded_traces if not file.has_origin]
-    return _counts(store, _EVENTS, "true") + Counter(owners)
+    return _counts(store, (table.name for table in tables_of(*_COUNTED)), "true") + Counter(owners)
 
 
 def _counts(store: Store, tables: Iterable[str], condition: str) -> Counter[int]:
@@ -225,16 +222,16 @@ def _launches_without_kernels(store: Store) -> str:
 
 def _find_impossible_times(store: Store, found: dict[int | None, list[Finding]]) -> Counter[int]:
     link_launches(store)
-    negative = " UNION ALL ".join(
-        f"""SELECT process, start_ns, greatest(start_ns - end_ns, -start_ns) AS error_ns
-        FROM raw.{table} WHERE end_ns < start_ns OR start_ns < 0"""
-        for table in _TIMED
+    negative = rows_of(
+        "process, start_ns, greatest(start_ns - end_ns, -start_ns) AS error_ns",
+        *EVENTS,
+        where="end_ns < start_ns OR start_ns < 0",
     )
     early = " UNION ALL ".join(
         f"""SELECT process, w.start_ns, coalesce(l.launch_ns, w.launch_ns) - w.start_ns AS error_ns
-        FROM raw.{table} w LEFT JOIN raw.launches l USING (process, correlation_id)
+        FROM raw.{table.name} w LEFT JOIN raw.launches l USING (process, correlation_id)
         WHERE error_ns > {CLOCK_SLACK_NS}"""
-        for table in ("kernels", "memory_copies", "memsets")
+        for table in tables_of(Role.WORK)
     )
     impossible: Counter[int] = Counter()
     for what, events in [

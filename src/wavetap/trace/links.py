@@ -5,12 +5,21 @@ The result is `raw.launches`, with one row for each process and correlation id t
 
 import numpy as np
 
-from wavetap.schema.tables import MARKER, RANGE, SYNC_CATEGORY, TABLES
+from wavetap.schema.tables import (
+    EVENTS,
+    LAUNCHED,
+    MARKER,
+    RANGE,
+    SYNC_CATEGORY,
+    TABLES,
+    rows_of,
+    tables_of,
+)
 from wavetap.trace.enclosing import swept
 from wavetap.trace.pieces import pieces, span_of
 from wavetap.trace.store import Columns, Store
 
-_LAUNCHED = [table.name for table in TABLES.values() if table.is_launched]
+_LAUNCHED = [table.name for table in tables_of(*LAUNCHED)]
 _LINKING_BYTES = 500
 
 
@@ -41,10 +50,7 @@ def link_launches(store: Store) -> None:
 
 def launch_pieces(store: Store) -> list[str]:
     """Conditions that keep together all rows of a launch, in whichever table."""
-    keyed = (
-        f"SELECT process, correlation_id FROM raw.{table}" for table in [*_LAUNCHED, "regions"]
-    )
-    calls = f"({' UNION ALL '.join(keyed)}) WHERE correlation_id NOT NULL"
+    calls = f"({rows_of('process, correlation_id', *EVENTS)}) WHERE correlation_id NOT NULL"
     return pieces(store, calls, ["process", "correlation_id"], _LINKING_BYTES)
 
 
@@ -56,9 +62,9 @@ def launches_of(store: Store, rows: str, key: str = "correlation_id") -> str:
 
 def is_drawn(store: Store, table: str) -> str:
     """A condition for the rows of launched work that are slices on a timeline."""
-    if table == "memory_allocations":
+    if "name" not in TABLES[table].columns:
         return "false"
-    if table == "device_events":
+    if "category" in TABLES[table].columns:
         return f"start_ns >= 0 AND category <> {store.text_id(SYNC_CATEGORY)}"
     return "start_ns >= 0"
 

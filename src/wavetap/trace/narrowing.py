@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from wavetap.schema.tables import MARKER, TABLES, Table
+from wavetap.schema.tables import EVENTS, MARKER, TABLES, Role, Table, rows_of, tables_of
 from wavetap.trace.allocations import UNSELECTED, allocation_changes
 from wavetap.trace.findings import Outcome
 from wavetap.trace.links import link_launches
@@ -11,14 +11,6 @@ from wavetap.trace.origins import find_origins
 from wavetap.trace.selection import Process, Window
 from wavetap.trace.store import Store
 
-_EVENTS = [table for table in TABLES.values() if {"id", "start_ns"} <= table.columns.keys()]
-# Rows that go with an event: their table and key, and the event's key.
-_DEPENDANTS = [
-    ("arguments", "event_id", "id"),
-    ("counter_instances", "kernel_event_id", "id"),
-    ("pc_samples", "dispatch_id", "dispatch_id"),
-    ("traced_instructions", "dispatch_id", "dispatch_id"),
-]
 _LINKS = [("launches", "call_id"), ("launches", "range_id"), ("replays", "range_id")]
 
 
@@ -68,13 +60,15 @@ class SelectableStore:
 
     def extents(self, marker: str | None = None) -> dict[int, Extent]:
         """By process: of its events, or of the markers with that name."""
-        text, columns = self._store.text_id, "SELECT process, start_ns, end_ns"
+        text, columns = self._store.text_id, "process, start_ns, end_ns"
         if marker is None:
-            times = " UNION ALL ".join(f"{columns} FROM raw.{table.name}" for table in _EVENTS)
-            times += " UNION ALL SELECT process, time_ns, time_ns FROM raw.pc_samples"
+            times = rows_of(columns, *EVENTS)
+            for table in tables_of(Role.SAMPLE):
+                if table.link:  # They stand in for kernels that were not timed.
+                    times += f" UNION ALL SELECT process, time_ns, time_ns FROM raw.{table.name}"
         elif marker in self._store.texts:
             is_named = f"category = {text(MARKER)} AND name = {text(marker)}"
-            times = f"{columns} FROM raw.regions WHERE {is_named}"
+            times = rows_of(columns, Role.SPAN, where=is_named)
         else:
             return {}
         rows = self._store.rows(
@@ -95,15 +89,13 @@ class SelectableStore:
         link_launches(self._store)
         traced_kernels = self._traced_kernels()
         find_origins(self._store)
-        for table in [*_EVENTS, TABLES["samples"]]:
+        for table in tables_of(*EVENTS, Role.SAMPLE):
             conditions = [self._on_devices(table, devices)]
             if window:
-                times = ["start_ns", "end_ns"] if table in _EVENTS else ["time_ns"] * 2
-                conditions.append(window.holds(*(time + self._offset for time in times)))
-            self._remove(table, f"({' AND '.join(conditions)}) IS NOT TRUE")
-        if window:
-            outside = f"NOT {window.holds(*['time_ns' + self._offset] * 2)}"
-            self._execute(f"DELETE FROM raw.pc_samples WHERE {outside}")
+                conditions.append(window.holds(*(time + self._offset for time in table.times)))
+            # Where a row does not say, the event that it goes with decides.
+            fails = "IS FALSE" if table.link else "IS NOT TRUE"
+            self._remove(table, f"({' AND '.join(conditions)}) {fails}")
         left_out = traced_kernels - self._traced_kernels()
         raw_before = {trace.key for trace in self._store.thread_traces}
         self._store.thread_traces = [
@@ -125,9 +117,7 @@ class SelectableStore:
                 f"""UPDATE raw.{owner} SET {link} = NULL WHERE {link} NOT NULL
                 AND NOT EXISTS (FROM raw.regions r WHERE r.id = {link})"""
             )
-        left = " UNION ALL ".join(
-            f"SELECT process, correlation_id FROM raw.{t.name}" for t in _EVENTS
-        )
+        left = rows_of("process, correlation_id", *EVENTS)
         self._execute(
             f"""DELETE FROM raw.python_calls c WHERE NOT EXISTS (FROM ({left}) e
             WHERE e.process = c.process AND e.correlation_id = c.correlation_id)"""
@@ -151,11 +141,11 @@ class SelectableStore:
 
     def _remove(self, table: Table, condition: str) -> None:
         removed = f"FROM raw.{table.name} WHERE {condition}"
-        for dependant, key, event_key in _DEPENDANTS:
-            if event_key in table.columns:
+        for dependant in TABLES.values() if table.role in EVENTS else ():
+            if (link := dependant.link) and link.event_column in table.columns:
                 self._execute(
-                    f"""DELETE FROM raw.{dependant}
-                    WHERE (process, {key}) IN (SELECT process, {event_key} {removed})"""
+                    f"""DELETE FROM raw.{dependant.name} WHERE (process, {link.column})
+                    IN (SELECT process, {link.event_column} {removed})"""
                 )
         if table.name == "memory_allocations":
             self._execute(f"CREATE TABLE raw.{UNSELECTED} AS SELECT * {removed}")

@@ -1,12 +1,12 @@
 """Sets aside the times of events that a profiler could not time, and stamped with 0."""
 
-from wavetap.schema.tables import MARK, TABLES
+from wavetap.schema.tables import EVENTS, LAUNCHED, MARK, TABLES, Role, rows_of, tables_of
 from wavetap.trace.findings import Finding, Outcome
 from wavetap.trace.store import Store
 
-_EVENTS = [name for name, table in TABLES.items() if {"id", "start_ns"} <= table.columns.keys()]
+_EVENTS = [table.name for table in tables_of(*EVENTS)]
 # These stay, since counters and launches refer to them.
-_WORK = ["kernels", "memory_copies", "memsets", "device_events"]
+_WORK = [table.name for table in tables_of(*LAUNCHED) if "unfinished" in table.columns]
 # A trace whose times count from its own start has further events sooner than this.
 _LONGEST_FIRST_GAP_NS, _SHORTEST_FALSE_GAP_NS = 10**10, 10**8
 _TICK_NS = 1000  # Of the coarsest clock, on which shorter work may start together.
@@ -23,9 +23,7 @@ def set_aside_untimed(store: Store) -> None:
     )
     if not suspects:
         return
-    timed = " UNION ALL ".join(
-        f"SELECT process, start_ns, end_ns FROM raw.{table} WHERE start_ns > 0" for table in _EVENTS
-    )
+    timed = rows_of("process, start_ns, end_ns", *EVENTS, where="start_ns > 0")
     for process, pid, is_session, first_ns, last_ns in store.rows(
         f"""SELECT process, pid, start_ns = 0 AND start_unix_ns > 0, first_ns, last_ns
         FROM raw.processes LEFT JOIN (SELECT process, min(start_ns) AS first_ns,
@@ -43,7 +41,7 @@ def set_aside_untimed(store: Store) -> None:
 
 def _has_measurements(store: Store, process: int) -> bool:
     """Such a recording may list its kernels only to name them."""
-    tables = ["counter_instances", "pc_samples", "traced_instructions"]
+    tables = (table.name for table in tables_of(Role.MEASUREMENT, Role.SAMPLE) if table.link)
     tests = (f"EXISTS (FROM raw.{table} WHERE process = {process})" for table in tables)
     is_traced = any(trace.process == process for trace in store.thread_traces)
     return is_traced or bool(store.value(f"SELECT {' OR '.join(tests)}"))
@@ -63,7 +61,7 @@ def _untimed(first_ns: int | None, last_ns: int, is_session: bool, work_at_zero:
 
 
 def _set_aside(store: Store, table: str, process: int, condition: str) -> int:
-    is_mark = f"kind = {store.text_id(MARK)}" if table == "regions" else "false"
+    is_mark = f"kind = {store.text_id(MARK)}" if TABLES[table].role is Role.SPAN else "false"
     rows = f"""id IN (SELECT id FROM (
         SELECT id, start_ns, end_ns, {is_mark} AS is_mark, {table in _WORK} AS is_work
         FROM raw.{table} WHERE process = {process} AND start_ns <= 0) WHERE {condition})"""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from wavetap.schema.capture import CONSTANTS
-from wavetap.schema.tables import TABLES, TEXT, Table
+from wavetap.schema.tables import EVENTS, TABLES, TEXT, Table
 from wavetap.trace.allocations import allocation_changes
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import TEXT_COLUMNS, call_origin, work_origin
@@ -20,8 +20,9 @@ SAMPLE_TOTALS = """
     FROM raw.samples WHERE instance NOT NULL GROUP BY ALL
     UNION ALL SELECT process, device, name, unit, time_ns, rowid, value
     FROM raw.samples WHERE instance IS NULL"""
-_COUNTERS = Table(
-    "counters", {k: v for k, v in TABLES["counter_instances"].columns.items() if k != "instance"}
+_INSTANCES = TABLES["counter_instances"]
+_COUNTERS = _INSTANCES._replace(
+    name="counters", columns={k: v for k, v in _INSTANCES.columns.items() if k != "instance"}
 )
 
 ARGUMENT_VALUE = """CASE t.type
@@ -62,7 +63,7 @@ def _view(store: Store, table: Table, source: str, further: Mapping[str, str]) -
         joins.append("LEFT JOIN raw.launches l USING (process, correlation_id)")
         values |= {name: f'coalesce(l."{name}", t."{name}")' for name in ("tid", "launch_ns")}
         values["call_id"] = "l.call_id"
-    if table.is_launched or table.name == "regions":
+    if table.role in EVENTS:
         origin = work_origin(store) if table.is_launched else call_origin(store)
         joins.append(origin.joins)
         values |= origin.values

@@ -1,8 +1,9 @@
 """What the writers of timelines have in common."""
 
+from wavetap.schema.tables import EVENTS, tables_of
 from wavetap.trace.store import Store
 
-_DRAWN = ["regions", "kernels", "memory_copies", "memsets", "device_events"]
+_DRAWN = [table.name for table in tables_of(*EVENTS) if "name" in table.columns]
 
 
 def report_undrawable(store: Store) -> None:

@@ -13,6 +13,14 @@ from enum import IntEnum
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.scratch import classify_names, has_table
 from wavetap.common.symbols import communicates
+from wavetap.schema.tables import (
+    COPY,
+    KERNEL,
+    MEMSET,
+    Role,
+    rows_of,
+    tables_of,
+)
 from wavetap.schema.vocabulary import copy_name
 from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.links import launch_pieces, link_launches
@@ -70,6 +78,11 @@ def _recorded(store: Store) -> str:
     )
     shared = "id, process, stream, name, start_ns, end_ns, tid, launch_ns, range, correlation_id"
     transfers = f"{text(copy_name(True, False))}, {text(copy_name(False, True))}"
+    others = " ".join(
+        f"UNION ALL SELECT {shared}, device, {Kind.COMPUTE}, NULL, NULL FROM raw.{table.name}"
+        for table in tables_of(Role.WORK)
+        if table.category not in (KERNEL, COPY, MEMSET)
+    )
     # Some tools give a copy the host's number. With one GPU at work, it can only be that one's.
     return f"""
         SELECT {shared}, device, class AS kind, NULL::BIGINT AS bytes, next_ns
@@ -92,7 +105,7 @@ def _recorded(store: Store) -> str:
         SELECT {shared}, device, {Kind.DEVICE_COPY}, bytes, NULL FROM raw.memsets
         UNION ALL
         SELECT {shared}, device, {Kind.COMPUTE}, NULL, NULL FROM raw.device_events
-        WHERE category = {text("cuda_graph")}"""
+        WHERE category = {text("cuda_graph")} {others}"""
 
 
 def _communicator_launched(store: Store, origin: Mapping[str, str]) -> str:
@@ -159,10 +172,7 @@ def _repaired(store: Store) -> str:
 
 def time_notes(store: Store) -> dict[int, list[str]]:
     """For each process, what was done about work whose times could not be used as they are."""
-    recorded = " UNION ALL ".join(
-        f"SELECT process, start_ns, end_ns FROM raw.{table}"
-        for table in ("kernels", "memory_copies", "memsets")
-    )
+    recorded = rows_of("process, start_ns, end_ns", Role.WORK)
     impossible = "impossible times (see wavetap check)"
     notes = defaultdict(list)
     for text, events in [

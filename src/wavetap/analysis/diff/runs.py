@@ -10,6 +10,7 @@ from wavetap.analysis.diff.series import Run
 from wavetap.errors import WavetapError
 from wavetap.readers import capture, find_inputs
 from wavetap.readers.sightings import Sighting, sightings_in
+from wavetap.schema.tables import Role, rows_of
 from wavetap.trace.findings import Finding
 from wavetap.trace.integrity import inspect
 from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
@@ -17,7 +18,7 @@ from wavetap.trace.selection import NoMatch
 from wavetap.trace.store import Store
 
 Opener = Callable[[Sequence[Path]], AbstractContextManager[Store]]
-_COMPARED = ["regions", "memsets", "memory_copies", "kernels"]
+_COMPARED = Role.SPAN, Role.WORK
 
 
 @dataclass(eq=False)
@@ -130,13 +131,12 @@ def _recordings(path: Path, passed_over: list[Finding]) -> Iterator[list[Path]]:
 
 
 def _event_count(store: Store) -> int:
-    counts = (f"(SELECT count(*) FROM raw.{table})" for table in _COMPARED)
-    return int(store.value(f"SELECT {' + '.join(counts)}"))
+    return int(store.value(f"SELECT count(*) FROM ({rows_of('process', *_COMPARED)})"))
 
 
 def _spans(store: Store) -> list[Sighting]:
     """The processes, each from its first event to its last."""
-    times = " UNION ALL ".join(f"SELECT process, start_ns, end_ns FROM raw.{t}" for t in _COMPARED)
+    times = rows_of("process, start_ns, end_ns", *_COMPARED)
     known = {sighting.process: sighting for sighting in sightings_in(store)}
     return [
         known[process]._replace(start_ns=first_ns, end_ns=last_ns)

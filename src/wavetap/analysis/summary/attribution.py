@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from wavetap.schema.tables import OPERATOR
+from wavetap.schema.tables import OPERATOR, Role, tables_of
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import has_origins, work_origin
 from wavetap.trace.overlong import believable
@@ -35,10 +35,10 @@ def _work(store: Store) -> str:
     columns = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
     return " UNION ALL ".join(
         f"""SELECT t.process, t.name, t.end_ns - t.start_ns AS duration, {columns}
-        FROM {believable(store, table)} t
+        FROM {believable(store, table.name)} t
         LEFT JOIN raw.launches l USING (process, correlation_id) {joins}
         WHERE t.end_ns >= t.start_ns"""
-        for table in ("kernels", "memory_copies", "memsets")
+        for table in tables_of(Role.WORK)
     )
 
 

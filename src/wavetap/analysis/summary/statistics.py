@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations_by_origin
-from wavetap.analysis.summary.tallied_store import BUSY, COPY, KERNEL, MEMSET, TIMED, TalliedStore
+from wavetap.analysis.summary.tallied_store import BUSY, TIMED, TalliedStore
 from wavetap.analysis.summary.tally import COUNTED, Tally, totals
-from wavetap.schema.tables import SYNC_CATEGORY
+from wavetap.schema.tables import COPY, KERNEL, MEMSET, SYNC_CATEGORY
 from wavetap.trace.overlong import believable
 from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from wavetap.analysis.summary.tally import Tally
 from wavetap.readers import read_inputs
-from wavetap.schema.tables import OPERATOR, SYNC_CATEGORY
+from wavetap.schema.tables import (
+    EVENTS,
+    OPERATOR,
+    SYNC_CATEGORY,
+    Role,
+    tables_of,
+)
 from wavetap.trace.overlong import OVERLAP_SLACK_NS
 from wavetap.trace.store import Columns, NeedsEvents, Store
 from wavetap.trace.waiting_rows import row_count
@@ -17,17 +23,8 @@ from wavetap.trace.waiting_rows import row_count
 if TYPE_CHECKING:
     import duckdb
 
-KERNEL, COPY, MEMSET, ALLOCATION = "kernel", "memory_copy", "memset", "memory_allocation"
-# For each table of timed events: its category (None: in a column), and the column with its name.
-TIMED = {
-    "kernels": (KERNEL, "name"),
-    "memory_copies": (COPY, "name"),
-    "memsets": (MEMSET, "name"),
-    "memory_allocations": (ALLOCATION, "operation"),
-    "device_events": (None, "name"),
-    "regions": (None, "name"),
-}
-BUSY = ["kernels", "memory_copies", "memsets"]
+TIMED = {table.name: (table.category, table.label) for table in tables_of(*EVENTS)}
+BUSY = [table.name for table in tables_of(Role.WORK)]
 
 
 def read_for_summary(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wavetap.schema import rocprofv3, tables
+from wavetap.schema.tables import EVENTS, Role, tables_of
 from wavetap.trace.links import is_drawn
 from wavetap.trace.store import NULL, Store
 from wavetap.writers import WriteOptions
@@ -22,6 +23,8 @@ _PARADIGMS = {
     **dict.fromkeys(["hip", "hsa", "rccl", "rocdecode", "rocjpeg", "rocshmem", "hipfile"], "HIP"),
 }
 
+_PLACED = {"device_events", *(domain.table for domain in rocprofv3.DOMAINS)}
+
 
 @dataclass
 class Source:
@@ -36,7 +39,8 @@ class Source:
 
 def slice_sources(store: Store, definitions: Definitions, options: WriteOptions) -> list[Source]:
     report_undrawable(store)
-    for table in ("counter_instances", "samples", "pc_samples"):
+    unplaced = [t.name for t in tables_of(*EVENTS, Role.SAMPLE) if t.name not in _PLACED]
+    for table in ["counter_instances", *unplaced]:
         if count := store.value(f"SELECT count(*) FROM raw.{table}"):
             store.notice(f"left out of the OTF2 archive: {table}: {count:,}")
     builder = _SourceBuilder(store, definitions, options)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavetap.schema import tables
 from wavetap.schema.capture import CONSTANTS
+from wavetap.schema.tables import LAUNCHED, TABLES, Role, tables_of
 from wavetap.trace.links import is_drawn, launches_of
 from wavetap.trace.origins import TEXT_COLUMNS, Origin, call_origin, has_origins, work_origin
 from wavetap.trace.pieces import pieces
@@ -34,8 +35,8 @@ _LAUNCH: _Annotations = {
     "graph_exec_id": (_NUMBER, "t.graph_exec"),
     "graph_node_id": (_NUMBER, "t.graph_node"),
 }
-# For each table of GPU work: its category (None: in a column), and further annotations.
-_WORK: dict[str, tuple[str | None, _Annotations]] = {
+# Where rocprofv3 has its own words: the category, and further annotations.
+_AS_ROCPROFV3: dict[str, tuple[str | None, _Annotations]] = {
     "kernels": (
         "kernel_dispatch",
         {
@@ -59,7 +60,6 @@ _WORK: dict[str, tuple[str | None, _Annotations]] = {
         },
     ),
     "memsets": ("memset", {"bytes": (_NUMBER, "t.bytes"), "value": (_NUMBER, "t.value")}),
-    "device_events": (None, {}),
 }
 _BYTES_A_VALUE = 30  # In joining and sorting.
 _AGENTS = {"agent": "device", "src_agent": "src_device", "dst_agent": "dst_device"}
@@ -80,8 +80,15 @@ def slice_sources(store: Store, tracks: Tracks, options: WriteOptions) -> list[S
     report_undrawable(store)
     _store_stack_labels(store)
     builder = _SourceBuilder(store, tracks, options)
-    sources = [*builder.host_sources(), *map(builder.work_source, _WORK)]
+    sources = [
+        source for table in tables_of(Role.SPAN) for source in builder.host_sources(table.name)
+    ]
+    sources += (builder.work_source(t.name) for t in tables_of(*LAUNCHED) if "name" in t.columns)
     return [source for source in sources if source.count]
+
+
+def _is_on_host(table: str) -> bool:
+    return TABLES[table].role is Role.SPAN
 
 
 def _store_device_labels(store: Store, tracks: Tracks) -> None:
@@ -109,12 +116,12 @@ class _SourceBuilder:
         self._store, self._tracks, self._options = store, tracks, options
         self._text = store.text_id
 
-    def host_sources(self) -> list[Source]:
+    def host_sources(self, table: str) -> list[Source]:
         text, tracks = self._text, self._tracks
         is_async = f"t.kind = {text(tables.ASYNC_RANGE)}"
         categories = [
             row[0]
-            for row in self._store.rows("SELECT DISTINCT category FROM raw.regions ORDER BY 1")
+            for row in self._store.rows(f"SELECT DISTINCT category FROM raw.{table} ORDER BY 1")
         ]
         cases = (f"WHEN {c} THEN {text(host_category(self._store.texts[c]))}" for c in categories)
         values = {
@@ -145,7 +152,7 @@ class _SourceBuilder:
 
         return [
             self._source(
-                "regions",
+                table,
                 f"start_ns >= 0 AND {condition}",
                 joins,
                 values | {"major": key},
@@ -159,7 +166,7 @@ class _SourceBuilder:
         ]
 
     def work_source(self, table: str) -> Source:
-        category, own_annotations = _WORK[table]
+        category, own_annotations = _AS_ROCPROFV3.get(table, (TABLES[table].category, {}))
         category_value = "t.category" if category is None else str(self._text(category))
         annotations = _LAUNCH | {"kind": (_TEXT, category_value)} | own_annotations
         joins = "USING (process, correlation_id)"
@@ -210,7 +217,7 @@ class _SourceBuilder:
             place = "" if device == NULL else f" on {tracks.device_name(process, device)}"
             return f"{self._store.texts[category].upper().replace('_', ' ')}{place}"
 
-        if table == "device_events":
+        if TABLES[table].category is None:
             return "t.device", "t.category", event_track
         if not self._options.group_by_queue:
             return "t.device", "coalesce(t.stream, -1 - t.queue)", stream_track
@@ -253,7 +260,7 @@ class _SourceBuilder:
                 Annotation(self._text(name), kind, [columns[sql] for sql in expressions])
             )
         queries = self._queries(table, rows, joins, values)
-        return Source(queries, count, described, describe, is_host=table == "regions")
+        return Source(queries, count, described, describe, is_host=_is_on_host(table))
 
     def _queries(self, table: str, rows: str, joins: str, values: dict[str, str]) -> Iterator[str]:
         """`joins` starts with the condition for `l`, the launches."""
@@ -262,7 +269,7 @@ class _SourceBuilder:
         ):
             own = f"(FROM {rows} WHERE {piece})"
             launches = launches_of(
-                self._store, own, "id" if table == "regions" else "correlation_id"
+                self._store, own, "id" if _is_on_host(table) else "correlation_id"
             )
             selected = ", ".join(f"{sql} AS {name}" for name, sql in values.items())
             source = f"{own} t LEFT JOIN {launches} l {joins}"
@@ -275,7 +282,7 @@ class _SourceBuilder:
     def _extras(self, table: str, rows: str) -> str | None:
         """A query for the arguments and counters of these rows, if they have any."""
         owners = f"SELECT id FROM {rows}"
-        if table == "regions" and not self._options.annotate_args:
+        if _is_on_host(table) and not self._options.annotate_args:
             owners += f" WHERE kind <> {self._text(tables.CALL)}"
         extras = (
             f"""SELECT event_id, name, type, bits FROM raw.arguments WHERE event_id IN ({owners})"""

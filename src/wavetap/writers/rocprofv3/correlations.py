@@ -9,12 +9,21 @@ import functools
 import numpy as np
 
 from wavetap.schema import rocprofv3
-from wavetap.schema.tables import ASYNC_RANGE, CALL, MARKER, PROCESS_SHIFT, RANGE, TABLES
+from wavetap.schema.tables import (
+    ASYNC_RANGE,
+    CALL,
+    EVENTS,
+    MARKER,
+    PROCESS_SHIFT,
+    RANGE,
+    TABLES,
+    tables_of,
+)
 from wavetap.trace.enclosing import store_enclosing, swept
 from wavetap.trace.pieces import span_of
 from wavetap.trace.store import Columns, Store
 
-_LINKED = [name for name, table in TABLES.items() if {"id", "correlation_id"} <= {*table.columns}]
+_LINKED = [table.name for table in tables_of(*EVENTS)]
 _ROOM_FOR_SPARE_IDS = 1 << 62
 
 

@@ -3,7 +3,7 @@
 from wavetap.schema import rocprofv3
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.rocprofv3 import Domain
-from wavetap.schema.tables import SCRATCH, TABLES
+from wavetap.schema.tables import EVENTS, SCRATCH, TABLES, Role, tables_of
 from wavetap.trace.links import link_launches
 from wavetap.trace.pieces import pieces
 from wavetap.trace.store import Store
@@ -86,6 +86,8 @@ def counts_by_process(store: Store, rows: str) -> dict[int, int]:
 
 def notice_left_out(store: Store, files: str, tables: list[str]) -> None:
     """Tells of rows in those tables, and of work without times. The files have no place for it."""
+    placed = {"device_events", "samples", "pc_samples", *(d.table for d in rocprofv3.DOMAINS)}
+    tables += (t.name for t in tables_of(*EVENTS, Role.SAMPLE) if t.name not in placed)
     counts = {table: store.value(f"SELECT count(*) FROM raw.{table}") for table in tables}
     counts["events without a start or an end"] = sum(
         store.value(f"SELECT count(*) FROM raw.{table} WHERE NOT ({TIMED})")
