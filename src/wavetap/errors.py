@@ -1,5 +1,6 @@
 """The one kind of error that users see, and its making from the others."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,3 +33,9 @@ def database_errors() -> Iterator[None]:
                 message += "; raise --memory-limit, or see that TMPDIR has room"
             raise WavetapError(message) from error
         raise
+
+
+def no_temporary_room(directory: str, code: int) -> WavetapError:
+    return WavetapError(
+        f"{directory}: cannot use a temporary file: {os.strerror(code)}; set TMPDIR elsewhere"
+    )

@@ -15,15 +15,16 @@ from support.perfetto import timeline_contents
 
 from wavetap.analysis.tables import TABLES
 from wavetap.errors import WavetapError
-from wavetap.split.analyze import Analyze
-from wavetap.split.check import Check
+from wavetap.pipeline.analyze import Analyze
+from wavetap.pipeline.check import Check
+from wavetap.pipeline.job import Request
+from wavetap.pipeline.line import answer
+from wavetap.pipeline.summary import Summarise
+from wavetap.readers import find
 from wavetap.split.child import packed, unpacked
 from wavetap.split.children import Children
 from wavetap.split.inputs import Inputs
-from wavetap.split.job import Request
 from wavetap.split.merging import RepeatedRun, run_in_parts
-from wavetap.split.runner import run
-from wavetap.split.summary import Summarise
 from wavetap.trace.selection import Marker, Selection
 
 
@@ -53,24 +54,25 @@ def awkward(tmp_path_factory):
 
 
 def in_parts(request, job):
-    return run_in_parts(request, job, Inputs(request.inputs, 10**12), InThisProcess())
+    return run_in_parts(request, job, Inputs(find(request.inputs), 10**12), InThisProcess())
 
 
 WINDOW = Selection(Fraction(1, 4), Marker("step"), ranks=[range(1, 4)], devices=[range(1)])
 
 
 @pytest.mark.parametrize("selection", [Selection(), WINDOW], ids=["all", "window"])
-@pytest.mark.parametrize("job", [Summarise(True), Check(), Analyze(None)], ids=type)
+@pytest.mark.parametrize("job", [Summarise(), Check(), Analyze(None)], ids=type)
 def test_rows_notices_and_findings_are_those_of_one_store(awkward, job, selection):
     request = Request([awkward], salvage=True, selection=selection)
-    (found, remarks), (expected, store) = in_parts(request, job), run(request, job, None, print)
+    found, remarks = in_parts(request, job)
+    expected, store = answer(request, find(request.inputs), job)
     if isinstance(job, Analyze):
         found, expected = (
             [own.notes, *(list(table.rows(own)) for table in TABLES.values())]
             for own in (found, expected)
         )
     if isinstance(job, Summarise):
-        found, expected = ([*rows, *devices] for rows, devices in (found, expected))
+        found, expected = ([*own, *own.devices] for own in (found, expected))
     assert found == expected and expected
     assert remarks.notices == store.notices and store.notices
     assert remarks.findings.by_notice == store.findings.by_notice

@@ -18,8 +18,12 @@ def read(reading):
         name, *numbers = line.split()
         launch, start, end = map(int, numbers)
         host = {"start_ns": launch, "end_ns": launch + 10, "tid": 7, "kind": CALL}
-        process.add("regions", host | {"name": "submit", "category": "codec", "correlation_id": link})
-        process.add("file_reads", host | {"name": "read", "category": "file", "path": name, "tid": 8})
+        process.add(
+            "regions", host | {"name": "submit", "category": "codec", "correlation_id": link}
+        )
+        process.add(
+            "file_reads", host | {"name": "read", "category": "file", "path": name, "tid": 8}
+        )
         work = {"name": name, "start_ns": start, "end_ns": end, "correlation_id": link}
         process.add("decodes", work | {"frames": link, "device": 0, "stream": 1})
     process.finish()

@@ -1,26 +1,28 @@
 """The summary's tally: when it spills, when it is merged from parts, and as a capture is read."""
 
 import pickle
+import sys
 import tempfile
 from contextlib import closing
 
 import numpy as np
 import pytest
-from support.commands import FIXTURES, refusal, summary, wavetap
+from support.commands import FIXTURES, refusal, run, summary, wavetap
 from support.cuda_runs import saved_run
 from training_trace import write_training_capture
 
 from wavetap import WavetapError
 from wavetap.analysis.summary.statistics import (
     count_durations,
-    device_use,
     summarise,
     summarise_parts,
 )
-from wavetap.analysis.summary.tallied_store import TalliedStore, read_for_summary
 from wavetap.analysis.summary.tally import Tally, totals
 from wavetap.common import limits
 from wavetap.readers import read_inputs
+from wavetap.schema.tables import NULL
+from wavetap.trace import staging
+from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
 
 
@@ -74,7 +76,7 @@ def test_parts_merge_into_the_summary_of_the_whole(tmp_path):
     captures = [saved_run(name, tmp_path / name).capture for name in names]
     parts = []
     for capture in captures:
-        with closing(read_for_summary([capture], False)) as store:
+        with closing(read_inputs([capture])) as store:
             parts.append(pickle.loads(pickle.dumps(count_durations(store))))
     with closing(read_inputs(captures)) as store:
         whole = list(summarise(store))
@@ -82,21 +84,43 @@ def test_parts_merge_into_the_summary_of_the_whole(tmp_path):
 
 
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("cuda/*.tar.xz")), ids=lambda p: p.name)
-def test_tallying_as_it_is_read_gives_what_the_tables_give(archive, tmp_path):
+def test_staged_rows_give_what_the_database_gives(archive, tmp_path):
     capture = saved_run(archive.name.removesuffix(".tar.xz"), tmp_path).capture
-    with (
-        closing(read_for_summary([capture], False)) as ours,
-        closing(read_inputs([capture])) as all,
-    ):
-        assert list(summarise(ours)) == list(summarise(all)) != []
-        assert device_use(ours) == device_use(all)
-        assert ours.notices == all.notices
+    with closing(read_inputs([capture])) as store:
+        staged = summarise(store)
+        assert store.value("SELECT count(*) FROM raw.processes")
+        assert list(staged) == list(loaded := summarise(store)) != []
+        assert staged.devices == loaded.devices
 
 
-def test_a_plain_capture_is_not_kept(tmp_path):
+def test_the_summary_of_a_plain_capture_needs_no_database(tmp_path):
     write_training_capture(tmp_path / "run.events", 3000)
-    with closing(read_for_summary([tmp_path], False)) as store:
-        assert isinstance(store, TalliedStore) and store.passed_events.total() == 3000
+    result = run(sys.executable, "-X", "importtime", "-m", "wavetap", "summary", tmp_path)
+    assert "Kernels" in result.stdout and "numpy" in result.stderr and "duckdb" not in result.stderr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_staging_keeps_every_value(seed, monkeypatch):
+    monkeypatch.setattr(staging, "_MOST_BYTES_IN_MEMORY", 2000)
+    random, expected = np.random.default_rng(seed), []
+    kinds = {"time_ns": "i8", "exec_mask": "u8", "device": "i4"}
+    with closing(Store()) as store:
+        for process in range(40):
+            count, columns = random.integers(1, 50), {}
+            for name, kind in kinds.items():
+                limits, span = np.iinfo(kind), 2 ** int(random.integers(0, 66)) - 1
+                least = int(random.integers(limits.min + 1, limits.max, dtype=kind))
+                most = min(least + span, limits.max)
+                values = random.integers(least, most, count, kind, endpoint=True)
+                columns[name] = np.ma.array(values, mask=random.random(count) < process % 3 / 2)
+            store.insert("pc_samples", columns, process=process)
+            expected += zip(*(values.tolist() for values in columns.values()), strict=True)
+        store.insert("samples", {"value": (reals := random.normal(size=9))}, process=0)
+        assert store.listed("pc_samples", *kinds) == expected
+        scanned = np.concatenate([batch["device"] for batch in store.scan("pc_samples", "device")])
+        assert scanned.tolist() == [NULL if row[2] is None else row[2] for row in expected]
+        assert store.rows(f"SELECT {', '.join(kinds)} FROM raw.pc_samples") == expected
+        assert store.rows("SELECT value, unit FROM raw.samples") == [(x, None) for x in reals]
 
 
 def test_the_memory_limit_reaches_the_database(tmp_path):

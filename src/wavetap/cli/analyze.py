@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from wavetap.cli.analyze_text import analysis_lines
-    from wavetap.split.analyze import Analyze
+    from wavetap.pipeline.analyze import Analyze
 
     analysis = run_job(arguments, Analyze(arguments.step))
     tell_notices(analysis.notes)

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from wavetap.split.check import Check
+    from wavetap.pipeline.check import Check
     from wavetap.trace.integrity import Verdict
 
     verdicts = run_job(arguments, Check(), is_quiet=True)

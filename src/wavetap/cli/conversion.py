@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wavetap.common.scratch import Scratch, staging_name
 from wavetap.errors import system_error
-from wavetap.split.job import Assignment, Job
+from wavetap.pipeline.job import Assignment, Job
 from wavetap.terminal.messages import tell
 from wavetap.trace.store import Store
 from wavetap.writers import StatisticsOptions, WriteOptions

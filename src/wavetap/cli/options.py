@@ -14,7 +14,7 @@ from wavetap.terminal.messages import tell
 from wavetap.writers import DEVICE_NUMBERINGS, FORMATS, WriteOptions, usable_format
 
 if TYPE_CHECKING:
-    from wavetap.split.job import Job, Request, Result
+    from wavetap.pipeline.job import Job, Request, Result
     from wavetap.trace.store import Store
 
 _NAMING = ["kernel_rename", "mangled_kernels", "truncate_kernels"]
@@ -177,7 +177,7 @@ def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
 
 def _request(arguments: argparse.Namespace) -> "Request":
     from wavetap.cli.selection_options import chosen_selection
-    from wavetap.split.job import Request
+    from wavetap.pipeline.job import Request
     from wavetap.trace.kernel_names import Naming
 
     chosen = naming_options(arguments)
@@ -193,20 +193,25 @@ def _request(arguments: argparse.Namespace) -> "Request":
 
 def run_job(arguments: argparse.Namespace, job: "Job[Result]", is_quiet: bool = False) -> "Result":
     """Shows the trace's notices once the job has succeeded."""
-    from wavetap.split.runner import run
+    from wavetap.pipeline.line import answer
+    from wavetap.readers import find
+    from wavetap.split.runner import answer_in_parts
 
-    result, remarks = run(_request(arguments), job, arguments.scheduler, tell)
+    request = _request(arguments)
+    found = find(request.inputs)
+    in_parts = answer_in_parts(request, found, job, arguments.scheduler, tell)
+    result, remarks = in_parts or answer(request, found, job)
     if not is_quiet:
         tell_about_trace(remarks)
     return result
 
 
 def read_selected(arguments: argparse.Namespace) -> "Store":
-    from wavetap.split.reading import narrow_whole, read
+    from wavetap.pipeline.line import read, select
 
     store = read(request := _request(arguments))
     try:
-        narrow_whole(store, request.selection)
+        select(store, request.selection)
     except BaseException:
         store.close()
         raise

@@ -9,8 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from wavetap.analysis.hardware.counters import counter_warnings, has_counters, streamed_counters
-from wavetap.analysis.summary.statistics import device_use, summarise
-from wavetap.analysis.summary.tallied_store import read_for_summary
+from wavetap.analysis.summary.statistics import summarise
 from wavetap.analysis.summary.text import device_lines, summary_lines
 from wavetap.analysis.wording import counted
 from wavetap.cli.counters_text import counter_lines, streamed_lines
@@ -52,15 +51,14 @@ def report(
     capture = folder.parent
     shows_results = plan.keeps_capture and not plan.is_quiet and not is_joined_later
     running = [header["pid"] for header in headers_in(folder) if header.is_live()]
-    only_summary = not plan.exports.are_wanted and not plan.hardware.requests()
-    with closing(_read(folder, only_summary)) as store:
+    with closing(_read(folder)) as store:
         empty.remove_idle_helpers(store)
         has_events = bool(event_counts(store))
         if not has_events:
             on_nothing()
         elif shows_results:
             statistics = summarise(store)
-            lines = [*device_lines(device_use(store)), *summary_lines(statistics, True, _width())]
+            lines = [*device_lines(statistics.devices), *summary_lines(statistics, True, _width())]
             to_standard_error("\n".join([*lines, ""]))
         if plan.hardware.counters and not is_joined_later:
             _report_counters(store, [capture], shows_results)
@@ -135,13 +133,10 @@ def report_cost(plan: Plan, folder: Path, pid: int, cost: Cost) -> None:
     to_standard_error("\n".join([f"Benchmark: {plan.benchmark}", *lines]))
 
 
-def _read(folder: Path, only_summary: bool = False) -> Store:
+def _read(folder: Path) -> Store:
     if not folder.exists():
         raise WavetapError(f"{folder}: deleted while the program ran, with all that was recorded")
-    if only_summary:
-        store = read_for_summary([folder], salvage=True, is_part=True)
-    else:
-        store = read_inputs([folder], salvage=True, show_progress=True, is_part=True)
+    store = read_inputs([folder], salvage=True, show_progress=True, is_part=True)
     # Any other job may have further launchers.
     report_missing_ranks(store, (member for member in members_of(store) if member.has_one_host))
     return store

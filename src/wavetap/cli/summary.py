@@ -20,12 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from wavetap.analysis.summary.statistics import Statistics
     from wavetap.analysis.summary.text import device_lines, summary_lines
-    from wavetap.split.summary import Summarise
+    from wavetap.pipeline.summary import Summarise
 
-    statistics, devices = run_job(arguments, Summarise(with_devices=arguments.format == "table"))
+    statistics = run_job(arguments, Summarise())
     if arguments.format == "table":
         width = max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None
-        lines = chain(device_lines(devices), summary_lines(statistics, False, width))
+        lines = chain(device_lines(statistics.devices), summary_lines(statistics, False, width))
         sys.stdout.writelines(f"{line}\n" for line in dropwhile(lambda line: not line, lines))
     else:
         print_rows(arguments.format, Statistics._fields, statistics)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from wavetap.common.files import likely_size
 from wavetap.common.progress import progress
@@ -16,8 +17,20 @@ from wavetap.readers.repeats import Source, merge_repeated_runs
 from wavetap.trace.findings import Finding
 from wavetap.trace.kernel_names import Naming, apply_naming
 from wavetap.trace.missing_ranks import members_of, report_missing_ranks
-from wavetap.trace.store import NeedsEvents, Store
+from wavetap.trace.store import Store
 from wavetap.trace.untimed import set_aside_untimed
+
+
+class Found(NamedTuple):
+    named: list[Path]
+    files: list[tuple[Path, Format]]
+    passed_over: list[Finding]
+
+
+def find(inputs: Iterable[str | os.PathLike[str]]) -> Found:
+    named = [Path(name) for name in inputs]
+    passed_over: list[Finding] = []
+    return Found(named, list(find_inputs(named, passed_over).values()), passed_over)
 
 
 def read_inputs(
@@ -25,19 +38,19 @@ def read_inputs(
     salvage: bool = False,
     naming: Naming | None = None,
     show_progress: bool = False,
-    into: Store | None = None,
     is_part: bool = False,
+) -> Store:
+    return read_found(find(inputs), salvage, naming, show_progress, is_part)
+
+
+def read_found(
+    found: Found, salvage: bool, naming: Naming | None, show_progress: bool, is_part: bool
 ) -> Store:
     """`naming`, if given, replaces what each capture was recorded with.
 
-    `into` is a store that keeps no events. Only captures can be read into it.
     `is_part` if the job's other ranks are known to be elsewhere.
     """
-    named = [Path(name) for name in inputs]
-    passed_over: list[Finding] = []
-    files = list(find_inputs(named, passed_over).values())
-    if into and not _are_captures(files):
-        raise NeedsEvents
+    named, files, passed_over = found
     events = sum(likely_size(path) // form.bytes_an_event for path, form in files)
     cache = kept = None
     if all(form.is_slow for _, form in files):
@@ -45,7 +58,7 @@ def read_inputs(
 
         cache = ImportCache([path for path, _ in files], salvage)
         kept = cache.load(events)
-    store = kept or into or Store(events)
+    store = kept or Store(events)
     try:
         namings = [] if kept else _read_files(store, files, salvage, show_progress)
         if cache and not kept:
@@ -83,9 +96,8 @@ def _read_files(
             processes = range(first_process, store.process_count)
             sources.append(Source(reading, found, processes, store.reported[first_line:]))
     _require_company(store, sources)
-    if store.keeps_events:  # Any other has seen that all have times.
-        set_aside_untimed(store)
-        mask_stored(store)
+    set_aside_untimed(store)
+    mask_stored(store)
     idle = merge_repeated_runs(store, sources)
     if not _are_captures(files):
         correct_stored(store)

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from wavetap.plan.hardware import Hardware
-from wavetap.schema.tables import TABLES
 from wavetap.trace.integrity import event_counts
 from wavetap.trace.store import Store
 
@@ -90,6 +89,4 @@ def remove_idle_helpers(store: Store) -> None:
             (events_file := Path(store.texts[source])).unlink()
             for code_object in events_file.parent.glob(f"{events_file.stem}.*.code"):
                 code_object.unlink()
-            store.database.execute(
-                ";".join(f"DELETE FROM raw.{name} WHERE process = {process}" for name in TABLES)
-            )
+            store.remove_processes([process])

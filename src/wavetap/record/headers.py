@@ -5,7 +5,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-from wavetap.record.processes import Process
+from wavetap.common.liveness import is_being_written
 from wavetap.schema.capture import CONSTANTS, FILE_HEADER
 
 _PLACES = {
@@ -47,7 +47,9 @@ class Header:
 
     def is_live(self) -> bool:
         """A process of another host counts as live until it says otherwise."""
-        return not self.is_closed() and (not self.is_local() or Process(self["pid"]).is_alive())
+        return not self.is_closed() and (
+            not self.is_local() or is_being_written(self.path, self["pid"])
+        )
 
 
 def headers_in(folder: Path) -> list[Header]:

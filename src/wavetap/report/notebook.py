@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable, Sequence
 
-from wavetap.analysis.summary.statistics import Statistics, device_use, summarise
+from wavetap.analysis.summary.statistics import Statistics, summarise
 from wavetap.analysis.summary.text import device_lines
 from wavetap.analysis.wording import duration
 from wavetap.report.names import clipped
@@ -20,7 +20,7 @@ def notebook_html(store: Store) -> str:
     statistics = summarise(store)
     parts = [
         f"<p><b>wavetap.Trace</b> · rows: {', '.join(tables)}</p>",
-        _lines(list(device_lines(device_use(store)))),
+        _lines(list(device_lines(statistics.devices))),
         _table("Kernel", [row for row in statistics if row.category == KERNEL]),
         _table("Range", [row for row in statistics if row.category == MARKER]),
         _lines(store.notices),

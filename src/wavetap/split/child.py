@@ -17,7 +17,7 @@ from typing import Any
 
 from wavetap.common import limits
 from wavetap.errors import WavetapError, database_errors
-from wavetap.split.job import OutOfMemory
+from wavetap.pipeline.job import OutOfMemory
 
 _IDLE_SECONDS = 30
 

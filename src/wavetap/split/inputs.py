@@ -2,12 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 from wavetap.common.files import likely_size
-from wavetap.readers import capture, find_inputs
-from wavetap.trace.findings import Finding
+from wavetap.readers import Found, capture
 
 # More than this would spill from a worker's memory.
 _MOST_BYTES_A_PART = 128 << 20
@@ -17,9 +15,8 @@ _SLOW_BYTES_A_SECOND = 30 * 10**6
 
 
 class Inputs:
-    def __init__(self, named: Sequence[str | Path], bytes_a_second: int) -> None:
-        self.passed_over: list[Finding] = []
-        files = list(find_inputs(named, self.passed_over).values())
+    def __init__(self, found: Found, bytes_a_second: int) -> None:
+        _, files, self.passed_over = found
         self.paths = [path for path, _ in files]
         formats = [form for _, form in files if form != capture.LAUNCH]
         self.trace_files = len(formats)

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, Protocol
 
 from wavetap.common.progress import progress
+from wavetap.pipeline.job import Assignment, Job, Request, Result
 from wavetap.readers.sightings import Sightings
 from wavetap.split.inputs import Inputs
-from wavetap.split.job import Assignment, Job, Request, Result
 from wavetap.split.tasks import Done, do_part, survey_part
 from wavetap.trace.missing_ranks import Member, report_missing_ranks
 from wavetap.trace.selection import Selection
@@ -51,7 +51,7 @@ def run_in_parts(
     selection_notices: list[str] = []
     assignments = [Assignment(False, inputs.trace_files)] * len(requests)
     if job.is_export or request.selection != Selection():
-        from wavetap.split.survey import assign
+        from wavetap.pipeline.survey import assign
 
         surveyed = for_each("Surveying", [partial(survey_part, r, job.is_export) for r in requests])
         surveys = [done.value for done in surveyed]

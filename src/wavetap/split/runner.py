@@ -1,4 +1,4 @@
-"""Decides where a job runs: in this process, on this machine's cores, or on a cluster."""
+"""Maps a job over parts of the trace, on a cluster or on this machine's cores, where that pays."""
 
 import os
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from pathlib import Path
 
 from wavetap.common import limits
 from wavetap.errors import WavetapError
+from wavetap.pipeline.job import Job, OutOfMemory, Request, Result
+from wavetap.readers import Found
 from wavetap.readers.reader import LacksCompany
 from wavetap.split.inputs import Inputs
-from wavetap.split.job import Job, OutOfMemory, Request, Result
-from wavetap.split.reading import narrow_whole, read
 from wavetap.trace.store import Store
 
 WORKERS_VARIABLE = "WAVETAP_WORKERS"
@@ -22,11 +22,15 @@ _MEMORY_A_FILE_BYTE = (
 )
 
 
-def run(
-    request: Request, job: Job[Result], scheduler: str | None, tell: Callable[[str], None]
-) -> tuple[Result, Store]:
-    """The store has the trace's notices and findings, and is closed."""
-    inputs = Inputs(request.inputs, job.bytes_a_second)
+def answer_in_parts(
+    request: Request,
+    found: Found,
+    job: Job[Result],
+    scheduler: str | None,
+    tell: Callable[[str], None],
+) -> tuple[Result, Store] | None:
+    """As `answer`. None where one process is to do it all."""
+    inputs = Inputs(found, job.bytes_a_second)
     if scheduler is not None:
         return _on_cluster(request, job, inputs, scheduler, tell)
     count, memory_bytes, cores = _local_workers(job, inputs)
@@ -39,8 +43,7 @@ def run(
             closing(LocalWorkers(count, memory_bytes, cores)) as workers,
         ):
             return run_in_parts(request, job, inputs, workers)
-    with closing(read(request, job.only_summary)) as store:
-        return job.whole(store, narrow_whole(store, request.selection, job.is_export)), store
+    return None
 
 
 def _on_cluster(

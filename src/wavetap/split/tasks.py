@@ -1,4 +1,4 @@
-"""What a worker does with one part."""
+"""The line of `pipeline`, as a worker follows it for one part."""
 
 import os
 import socket
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wavetap.errors import WavetapError
+from wavetap.pipeline.job import Assignment, Job, Request
+from wavetap.pipeline.line import narrow, read, select
 from wavetap.readers.sightings import Sighting, sightings_in
-from wavetap.split.job import Assignment, Job, Request
-from wavetap.split.reading import narrow, narrow_whole, read
 from wavetap.trace.findings import Finding
 from wavetap.trace.missing_ranks import Member, members_of
 from wavetap.trace.store import Store
@@ -36,7 +36,7 @@ def require_visible(paths: Iterable[str | Path]) -> None:
 
 
 def survey_part(request: Request, is_export: bool) -> Done:
-    from wavetap.split.survey import survey
+    from wavetap.pipeline.survey import survey
 
     require_visible(request.inputs)
     with closing(read(request)) as store:
@@ -46,12 +46,12 @@ def survey_part(request: Request, is_export: bool) -> Done:
 def do_part(request: Request, job: Job[Any], assignment: Assignment | None) -> Done:
     """No assignment means that this is the whole trace."""
     require_visible(request.inputs)
-    with closing(read(request, job.only_summary)) as store:
+    with closing(read(request)) as store:
         if assignment:
             done = _as_read(store)
             narrow(store, assignment)
         else:
-            assignment = narrow_whole(store, request.selection, job.is_export)
+            assignment = select(store, request.selection, job.is_export)
             done = _as_read(store)
         earlier = len(store.notices)
         value = job.part(store, assignment)

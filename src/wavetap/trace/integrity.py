@@ -127,11 +127,9 @@ def _judged(verdict: Verdict, findings: list[Finding]) -> Verdict:
 
 
 def event_counts(store: Store) -> Counter[int]:
-    if store.passed_events and not store.thread_traces:  # Any samples would have needed a query.
-        return store.passed_events
     owners = [trace.process for trace in raw_traces(store)]
     owners += [file.process for file in store.decoded_traces if not file.has_origin]
-    return _counts(store, (table.name for table in tables_of(*_COUNTED)), "true") + Counter(owners)
+    return sum((store.counts(table.name) for table in tables_of(*_COUNTED)), Counter(owners))
 
 
 def _counts(store: Store, tables: Iterable[str], condition: str) -> Counter[int]:
@@ -142,7 +140,7 @@ def _counts(store: Store, tables: Iterable[str], condition: str) -> Counter[int]
 def _find_missing_kernels(
     store: Store, outcomes: dict[int, Outcome], found: dict[int | None, list[Finding]]
 ) -> Counter[int]:
-    kernels = _counts(store, ["kernels"], "true")
+    kernels = store.counts("kernels")
     missing: Counter[int] = Counter()
     for process, may_be_in_graph, was_refused, may_be_refused, count, first_ns in store.rows(
         _launches_without_kernels(store)

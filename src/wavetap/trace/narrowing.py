@@ -49,8 +49,8 @@ class SelectableStore:
         rows = self._store.rows("SELECT process FROM raw.processes ORDER BY process")
         removed = [process for (process,), kept in zip(rows, is_kept, strict=True) if not kept]
         link_launches(self._store)
-        for table in [*TABLES, "launches"]:
-            self._execute(f"DELETE FROM raw.{table} WHERE process IN (SELECT unnest(?))", [removed])
+        self._store.remove_processes(removed)
+        self._execute("DELETE FROM raw.launches WHERE process IN (SELECT unnest(?))", [removed])
         self._store.withdraw(self._store.findings.forget(set(removed)))
 
     def devices(self, processes: Collection[int] | None = None) -> Collection[int]:

@@ -14,9 +14,9 @@ from wavetap.schema.tables import NULL as NULL
 from wavetap.schema.tables import TABLES, TEXT
 from wavetap.thread_trace.traces import DecodedTrace, RawTrace
 from wavetap.trace.findings import Finding, Findings
+from wavetap.trace.staging import Columns as Columns
+from wavetap.trace.staging import StagedRows, row_count
 from wavetap.trace.text_table import TextTable
-from wavetap.trace.waiting_rows import Columns as Columns
-from wavetap.trace.waiting_rows import WaitingRows, row_count
 
 if TYPE_CHECKING:
     import duckdb
@@ -24,14 +24,12 @@ if TYPE_CHECKING:
     from wavetap.trace.database import Database
 
 
-class NeedsEvents(Exception):
-    """A store that keeps no events will not do for this trace."""
-
-
 class Store:
-    # What suits `insert`: two of DuckDB's row groups. Fewer go in less than half as fast.
+    """Rows are staged until the first query, which opens DuckDB and moves them there."""
+
+    # What suits DuckDB: two of its row groups. Fewer go in less than half as fast.
     batch_rows = 2 * 122_880
-    keeps_events = True
+    cached_rows = 1 << 15  # These stay in the processor's cache.
 
     def __init__(self, expected_events: int = 0) -> None:
         """A wrong guess costs only time."""
@@ -39,8 +37,7 @@ class Store:
             raise WavetapError(f"{parent}: DuckDB needs a TMPDIR whose name is valid UTF-8")
         self._expected_events = expected_events
         self._database: Database | None = None
-        self._waiting: WaitingRows | None = WaitingRows()  # Until the first query.
-        self.passed_events: Counter[int] = Counter()  # By process: those read and not kept.
+        self._staged: StagedRows | None = StagedRows()
         self.inputs: list[Path] = []  # Files that no export may replace.
         self.notices: list[str] = []
         self.findings = Findings()
@@ -60,7 +57,7 @@ class Store:
     @property
     def database(self) -> "duckdb.DuckDBPyConnection":
         database = self._up_to_date()
-        self._waiting = None
+        self._staged = None
         return database.connection
 
     def _up_to_date(self) -> "Database":
@@ -69,11 +66,18 @@ class Store:
             from wavetap.trace.database import Database
 
             self._database = Database(self._expected_events)
-        for table, columns in self._waiting.take() if self._waiting else ():
+        for table, columns in self._staged.take(self.batch_rows) if self._staged else ():
             self._database.append(table, columns, {})
         return self._database
 
+    @property
+    def suited_rows(self) -> int:
+        """How many to give `insert` at once."""
+        return min(self.cached_rows, self.batch_rows) if self._staged else self.batch_rows
+
     def close(self) -> None:
+        if self._staged:
+            self._staged.close()
         if self._database:
             self._database.close()
 
@@ -132,9 +136,9 @@ class Store:
 
         Raises ValueError for a value that does not fit its column.
         """
-        if not (self._waiting and self._waiting.add(table, columns, constants)):
+        if not (self._staged and self._staged.add(table, columns, constants)):
             self._up_to_date().append(table, columns, constants)
-        elif self._waiting.is_full:
+        elif self._staged.is_full:
             self._up_to_date()
 
     def insert_all(self, table: str, batches: Iterable[Columns]) -> None:
@@ -180,10 +184,33 @@ class Store:
 
     def listed(self, table: str, *names: str) -> list[tuple[Any, ...]]:
         """Those columns of a small raw table, without opening the database for it."""
-        if self._waiting and not self._database:
-            return self._waiting.rows(table, names)
+        if self._staged and not self._database:
+            return self._staged.rows(table, names)
         query = f"SELECT {', '.join(names)} FROM raw.{table}"
         return self._up_to_date().connection.execute(query).fetchall()
+
+    def scan(self, table: str, *names: str) -> Iterator[Columns]:
+        """Those integer columns of a raw table, as `batches` gives them. It opens no database."""
+        if self._staged and not self._database:
+            return self._staged.scan(table, names, self.suited_rows)
+        return self.batches(f"SELECT {', '.join(names)} FROM raw.{table}")
+
+    def counts(self, table: str) -> Counter[int]:
+        """A raw table's rows by process. It opens no database."""
+        counts: Counter[int] = Counter()
+        for batch in self.scan(table, "process"):
+            rows = np.bincount(batch["process"])
+            counts.update(
+                {process: int(rows[process]) for process in np.flatnonzero(rows).tolist()}
+            )
+        return counts
+
+    def remove_processes(self, processes: Collection[int]) -> None:
+        if not (self._staged and not self._database and self._staged.remove(processes)):
+            is_removed = f"process IN (SELECT unnest({sorted(processes)}::INTEGER[]))"
+            self.database.execute(
+                ";".join(f"DELETE FROM raw.{t} WHERE {is_removed}" for t in TABLES)
+            )
 
     def value(self, query: str) -> Any:
         return self.rows(query)[0][0]

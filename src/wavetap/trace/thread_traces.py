@@ -8,7 +8,7 @@ from wavetap.trace.store import Store
 
 def raw_traces(store: Store) -> list[RawTrace]:
     """Those of the processes that are selected."""
-    selected = {process for (process,) in store.rows("SELECT process FROM raw.processes")}
+    selected = {process for (process,) in store.listed("processes", "process")}
     return [trace for trace in store.thread_traces if trace.process in selected]
 
 

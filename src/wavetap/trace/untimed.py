@@ -2,7 +2,7 @@
 
 from wavetap.schema.tables import EVENTS, LAUNCHED, MARK, TABLES, Role, rows_of, tables_of
 from wavetap.trace.findings import Finding, Outcome
-from wavetap.trace.store import Store
+from wavetap.trace.store import NULL, Store
 
 _EVENTS = [table.name for table in tables_of(*EVENTS)]
 # These stay, since counters and launches refer to them.
@@ -13,6 +13,9 @@ _TICK_NS = 1000  # Of the coarsest clock, on which shorter work may start togeth
 
 
 def set_aside_untimed(store: Store) -> None:
+    starts = (batch["start_ns"] for table in _EVENTS for batch in store.scan(table, "start_ns"))
+    if not any(((own <= 0) & (own != NULL)).any() for own in starts):
+        return
     at_zero = " UNION ALL ".join(
         f"""SELECT process, {table in _WORK} AND end_ns > {_TICK_NS} AS is_work
         FROM raw.{table} WHERE start_ns <= 0"""
@@ -21,8 +24,6 @@ def set_aside_untimed(store: Store) -> None:
     suspects = dict(
         store.rows(f"SELECT process, count(*) FILTER (is_work) FROM ({at_zero}) GROUP BY 1")
     )
-    if not suspects:
-        return
     timed = rows_of("process, start_ns, end_ns", *EVENTS, where="start_ns > 0")
     for process, pid, is_session, first_ns, last_ns in store.rows(
         f"""SELECT process, pid, start_ns = 0 AND start_unix_ns > 0, first_ns, last_ns

@@ -23,10 +23,15 @@ class StackTime(NamedTuple):
 
 def _may_have_origins(store: Store) -> bool:
     """Spares other traces the search for graphs."""
-    is_operator = f"category = {store.text_id(OPERATOR)}"
-    evidence = f"""SELECT EXISTS (FROM raw.python_calls)
-        OR EXISTS (FROM raw.regions WHERE {is_operator})"""
-    return store.value(evidence) and has_origins(store)
+    if store.counts("python_calls"):
+        return has_origins(store)
+    categories = (batch["category"] for batch in store.scan("regions", "category"))
+    is_named = OPERATOR in store.texts
+    return (
+        is_named
+        and any(store.text_id(OPERATOR) in own for own in categories)
+        and has_origins(store)
+    )
 
 
 def _work(store: Store) -> str:

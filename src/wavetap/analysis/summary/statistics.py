@@ -1,17 +1,26 @@
 """Statistics for each kernel, copy, call and range."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations_by_origin
-from wavetap.analysis.summary.tallied_store import BUSY, TIMED, TalliedStore
 from wavetap.analysis.summary.tally import COUNTED, Tally, totals
-from wavetap.schema.tables import COPY, KERNEL, MEMSET, SYNC_CATEGORY
-from wavetap.trace.overlong import believable
-from wavetap.trace.store import Store
+from wavetap.schema.tables import (
+    COPY,
+    EVENTS,
+    KERNEL,
+    MEMSET,
+    NULL,
+    SYNC_CATEGORY,
+    Role,
+    Table,
+    tables_of,
+)
+from wavetap.trace.overlong import OVERLAP_SLACK_NS, believable
+from wavetap.trace.store import Columns, Store
 from wavetap.trace.text_table import TextTable
 
 _FIRST_CATEGORIES = [KERNEL, COPY, MEMSET, BY_OPERATOR, BY_LINE, "marker"]
@@ -40,11 +49,19 @@ class Category(NamedTuple):
     rows: Iterator[Statistics]  # Most time first.
 
 
+class DeviceUse(NamedTuple):
+    pid: int
+    device: int
+    name: str | None
+    busy_ns: int  # While at least one kernel, copy or memset ran.
+    span_ns: int  # From the start of the first to the end of the last.
+
+
 class Summary:
     """Its rows are made as they are taken, since there may be millions."""
 
-    def __init__(self, tally: Tally, texts: TextTable) -> None:
-        self._figures, self._texts = tally.figures(), texts
+    def __init__(self, tally: Tally, texts: TextTable, devices: Sequence[DeviceUse]) -> None:
+        self._figures, self._texts, self.devices = tally.figures(), texts, devices
 
     def __bool__(self) -> bool:
         return bool(len(self._figures))
@@ -85,59 +102,92 @@ class Summary:
         ]
 
 
-class DeviceUse(NamedTuple):
-    pid: int
-    device: int
-    name: str | None
-    busy_ns: int  # While at least one kernel, copy or memset ran.
-    span_ns: int  # From the start of the first to the end of the last.
-
-
 class Durations(NamedTuple):
     """What the statistics of some processes need, without a store. Parts merge exactly."""
 
     texts: dict[int, str]
     counted: NDArray[np.void]
+    devices: Sequence[DeviceUse] = ()
 
 
 def summarise(store: Store) -> Summary:
-    return Summary(_durations(store), store.texts)
+    tally = _tallied(store)
+    return Summary(tally, store.texts, _device_use(store, tally))
 
 
 def count_durations(store: Store) -> Durations:
-    counted = np.concatenate([np.empty(0, COUNTED), *_durations(store).counted()])
+    tally = _tallied(store)
+    counted = np.concatenate([np.empty(0, COUNTED), *tally.counted()])
     used = np.union1d(counted["major"], counted["minor"]).tolist()
-    return Durations({number: store.texts[number] for number in used}, counted)
+    texts = {number: store.texts[number] for number in used}
+    return Durations(texts, counted, _device_use(store, tally))
 
 
 def summarise_parts(parts: Iterable[Durations]) -> Summary:
     tally, table = Tally(), TextTable()
-    for texts, counted in parts:
+    devices: list[DeviceUse] = []
+    for texts, counted, own_devices in parts:
         ours = np.zeros(max(texts, default=0) + 1, np.int32)
         ours[list(texts)] = list(map(table.number, texts.values()))
         keys = ours[counted["major"]], ours[counted["minor"]]
         tally.add_durations(*keys, counted["duration"], counted["count"])
-    return Summary(tally, table)
+        devices += own_devices
+    return Summary(tally, table, devices)
 
 
-def _durations(store: Store) -> Tally:
-    if isinstance(store, TalliedStore):
-        return store.tally
-    queries = durations_by_origin(store)
-    for table, (category, name) in TIMED.items():
-        is_shown = table != "device_events" or f"category <> {store.text_id(SYNC_CATEGORY)}"
-        queries.append(
-            f"""SELECT {store.text_id(category) if category else "category"} AS category,
-                {name} AS name, end_ns - start_ns AS duration
-            FROM {believable(store, table)} WHERE duration >= 0 AND {is_shown}"""
-        )
+def _tallied(store: Store) -> Tally:
+    """Durations by category and name, and the intervals of work by process and device."""
     tally = Tally()
-    for batch in store.batches(" UNION ALL ".join(queries)):
-        tally.add_durations(batch["category"], batch["name"], batch["duration"])
+    for table in tables_of(*EVENTS):
+        for batch in _events(store, table):
+            start, end = batch["start_ns"], batch["end_ns"]
+            is_timed = (start != NULL) & (end >= start)
+            if table.role is Role.WORK:
+                is_placed = is_timed & (batch["device"] != NULL)
+                tally.add_intervals(
+                    *_rows(is_placed, batch["process"], batch["device"], start, end)
+                )
+            if table.category:
+                categories = np.broadcast_to(store.text_id(table.category), len(start))
+            else:
+                categories = batch["category"]
+            if table.is_launched:
+                is_timed &= categories != store.text_id(SYNC_CATEGORY)
+            is_named = (batch[table.label] != NULL) & (categories != NULL)
+            tally.add_durations(
+                *_rows(is_timed & is_named, categories, batch[table.label], end - start)
+            )
+    for query in durations_by_origin(store):
+        for batch in store.batches(query):
+            tally.add_durations(*batch.values())
     return tally
 
 
-def device_use(store: Store) -> list[DeviceUse]:
+def _events(store: Store, table: Table) -> Iterator[Columns]:
+    names = [table.label, *table.times, *["category"] * (not table.category)]
+    names += ["process", "device"] * (table.role is Role.WORK)
+    if table.name == "kernels" and _may_overrun(store):
+        return store.batches(f"SELECT {', '.join(names)} FROM {believable(store, table.name)}")
+    return store.scan(table.name, *names)
+
+
+def _may_overrun(store: Store) -> bool:
+    """Whether a kernel seems to end far past a later one. That spares most traces a sort."""
+    queues = Tally()
+    names = "process", "device", "queue", "stream", "graph_exec", "start_ns", "end_ns"
+    for batch in store.scan("kernels", *names):
+        process, device, queue, stream, graph, start, end = batch.values()
+        keys = (queue * 0x9E3779B1 + stream * 1021 + device).astype(np.int32)  # They may collide.
+        is_checked = (graph == NULL) & (start != NULL) & (end >= start)
+        queues.add_intervals(*_rows(is_checked, process, keys, start, end))
+    return queues.worst_overrun() > OVERLAP_SLACK_NS
+
+
+def _rows(is_wanted: NDArray[np.bool_], *columns: NDArray[Any]) -> Sequence[NDArray[Any]]:
+    return columns if is_wanted.all() else [column[is_wanted] for column in columns]
+
+
+def _device_use(store: Store, tally: Tally) -> list[DeviceUse]:
     pids = dict(store.listed("processes", "process", "pid"))
     gpu = store.text_id("GPU")
     names = {
@@ -149,20 +199,6 @@ def device_use(store: Store) -> list[DeviceUse]:
     }
     return [
         DeviceUse(pids[process], device, names[process, device], busy, span)
-        for process, device, busy, span in sorted(_intervals(store).coverage())
+        for process, device, busy, span in sorted(tally.coverage())
         if (process, device) in names
     ]
-
-
-def _intervals(store: Store) -> Tally:
-    if isinstance(store, TalliedStore):
-        return store.tally
-    work = " UNION ALL ".join(
-        f"""SELECT process, device, start_ns, end_ns FROM {believable(store, table)}
-        WHERE end_ns >= start_ns AND device NOT NULL"""
-        for table in BUSY
-    )
-    tally = Tally()
-    for batch in store.batches(work):
-        tally.add_intervals(*batch.values())
-    return tally

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from wavetap.common import limits
 from wavetap.common.native import tools
-from wavetap.errors import WavetapError
+from wavetap.errors import no_temporary_room
 
 _KEY = [("minor", "<i4"), ("major", "<i4")]
 COUNTED = np.dtype([*_KEY, ("duration", "<i8"), ("count", "<i8")])
@@ -94,10 +94,7 @@ class Tally:
 
     def _check(self) -> None:
         if error := tools().wavetap_tally_error(self._handle):
-            raise WavetapError(
-                f"{self._directory}: cannot use a temporary file: {os.strerror(error)}; "
-                "set TMPDIR to another place, or raise --memory-limit"
-            )
+            raise no_temporary_room(self._directory, error)
 
 
 def totals(figures: NDArray[np.void]) -> Iterator[int]:

@@ -224,7 +224,7 @@ class EventsFile:
     def _stored(self, kind: str) -> Iterator[Batch]:
         group: list[Chunk] = []
         group_bytes = 0
-        batch_bytes = self._reading.store.batch_rows * _RECORD_TYPES[kind].itemsize
+        batch_bytes = self._reading.store.suited_rows * _RECORD_TYPES[kind].itemsize
         for chunk in self.chunks[kind]:
             group.append(chunk)
             group_bytes += chunk.length

@@ -1,6 +1,5 @@
 """How a process ended, and what its recording lacks."""
 
-import re
 import signal
 import socket
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wavetap.common.liveness import is_being_written
 from wavetap.readers.capture.file import decode
 from wavetap.readers.capture.launch import recorded_domains, report_notice
 from wavetap.readers.reader import Reading
@@ -76,16 +76,7 @@ def _ending(path: Path, header: np.void, facts: Mapping[str, Any]) -> tuple[str,
         return "exit", None
     if decode(header["host"]) != socket.gethostname():
         return "killed or running", None
-    return "running" if _is_mapped(path, int(header["pid"])) else "killed", None
-
-
-def _is_mapped(path: Path, pid: int) -> bool:
-    """A pid alone proves nothing, since it may have been given to another process."""
-    try:
-        mappings = Path(f"/proc/{pid}/maps").read_bytes()
-    except OSError:
-        return False
-    return bool(re.search(rb"/%s\b" % re.escape(bytes(Path(path.name))), mappings))
+    return "running" if is_being_written(path, int(header["pid"])) else "killed", None
 
 
 def _abrupt_end(ending: str, may_lack_work: bool) -> str | None:

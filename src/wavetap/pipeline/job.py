@@ -50,12 +50,11 @@ class Job(Generic[Result]):
 
     bytes_a_second = 100 * 10**6  # Of captures, roughly. It decides whether workers are worth it.
     can_spill = True  # Otherwise a part's result can be as large as its input.
-    only_summary = False
     is_export = False
     unsplittable: str | None = None  # Why.
 
     def whole(self, store: Store, assignment: Assignment) -> Result:
-        raise NotImplementedError
+        return self.merge(iter([(0, self.part(store, assignment))]), store)
 
     def part(self, store: Store, assignment: Assignment) -> Any:
         raise NotImplementedError

@@ -1,20 +1,17 @@
-"""`analyze`, in parts."""
+"""`analyze`, whole and in parts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from wavetap.analysis.analyze import analyze, analyze_processes, merge
+from wavetap.analysis.analyze import analyze_processes, merge
 from wavetap.analysis.results import Analysis, ProcessAnalysis
-from wavetap.split.job import Assignment, Job
+from wavetap.pipeline.job import Assignment, Job
 from wavetap.trace.store import Store
 
 
 @dataclass
 class Analyze(Job[Analysis]):
     step: str | None
-
-    def whole(self, store: Store, assignment: Assignment) -> Analysis:
-        return analyze(store, self.step)
 
     def part(self, store: Store, assignment: Assignment) -> list[ProcessAnalysis]:
         return analyze_processes(store, self.step, assignment.files, assignment.is_whole)

@@ -1,16 +1,13 @@
-"""`check`, in parts."""
+"""`check`, whole and in parts."""
 
 from collections.abc import Iterator
 
-from wavetap.split.job import Assignment, Job
-from wavetap.trace.integrity import Inspection, Verdict, check, inspect, judge
+from wavetap.pipeline.job import Assignment, Job
+from wavetap.trace.integrity import Inspection, Verdict, inspect, judge
 from wavetap.trace.store import Store
 
 
 class Check(Job[list[Verdict]]):
-    def whole(self, store: Store, assignment: Assignment) -> list[Verdict]:
-        return check(store)
-
     def part(self, store: Store, assignment: Assignment) -> list[Inspection]:
         return inspect(store)
 

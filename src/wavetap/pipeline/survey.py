@@ -8,8 +8,8 @@ from wavetap.analysis.processes import processes_of
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks, alignment_text
 from wavetap.analysis.results import ClockReading, Process
+from wavetap.pipeline.job import Assignment
 from wavetap.schema.tables import LAUNCHED, tables_of
-from wavetap.split.job import Assignment
 from wavetap.trace import selection as selecting
 from wavetap.trace.narrowing import Extent, SelectableStore, joined
 from wavetap.trace.selection import Marker, Selection, Window, select
