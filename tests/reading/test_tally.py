@@ -94,8 +94,8 @@ def test_staged_rows_give_what_the_database_gives(archive, tmp_path):
 
 
 def test_the_summary_of_a_plain_capture_needs_no_database(tmp_path):
-    write_training_capture(tmp_path / "run.events", 3000)
-    result = run(sys.executable, "-X", "importtime", "-m", "wavetap", "summary", tmp_path)
+    write_training_capture(capture := tmp_path / "run.events", 3000)
+    result = run(sys.executable, "-X", "importtime", "-m", "wavetap", "summary", capture)
     assert "Kernels" in result.stdout and "numpy" in result.stderr and "duckdb" not in result.stderr
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wavetap.schema.tables import Role, rows_of
 from wavetap.trace.store import Store
 from wavetap.writers.placement import Shown
 
@@ -21,7 +22,8 @@ class Identity(NamedTuple):
 
 def identities_of(store: Store) -> dict[int, Identity]:
     tids = defaultdict(list)
-    for process, tid in store.rows("SELECT DISTINCT process, tid FROM raw.regions ORDER BY ALL"):
+    threads = rows_of("process, tid", Role.SPAN)
+    for process, tid in store.rows(f"SELECT DISTINCT * FROM ({threads}) ORDER BY ALL"):
         tids[process].append(tid)
     rows = sorted(store.listed("processes", "process", "pid", "host", "rank"))
     return {

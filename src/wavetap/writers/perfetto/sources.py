@@ -148,7 +148,7 @@ class _SourceBuilder:
             return tracks.named(uuid, process, name)
 
         def thread_track(uuid: int, process: int, tid: int, _: int, lane: int) -> bytes:
-            return tracks.thread(uuid, process, tid, lane)
+            return tracks.thread(uuid, process, tid)
 
         return [
             self._source(

@@ -130,9 +130,9 @@ class Tracks:
             details += b"".join(field(_COMMAND_WORD, word) for word in process.command.split())
             encoder.add_track(message({_UUID: self._first_uuid + number, _PROCESS: details}))
 
-    def thread(self, uuid: int, process: int, tid: int, lane: int) -> bytes:
+    def thread(self, uuid: int, process: int, tid: int) -> bytes:
         name = self.thread_name(process, tid)
-        if lane > 0:
+        if (process, tid) in self._thread_uuids:
             return message({_UUID: uuid, _PARENT: self._thread_uuids[process, tid], _NAME: name})
         self._thread_uuids[process, tid] = uuid
         shown = self._processes[process].shown
