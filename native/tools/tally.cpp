@@ -10,12 +10,13 @@ namespace {
 using wavetap::Entry;
 using wavetap::SortedRuns;
 
-// The layouts of analysis/summary/tally.py.
+// The layouts of common/tally.py.
 struct Figures {
   int64_t key, calls, total_high;
   uint64_t total_low;
   int64_t min, max;
-  double stddev, median, p99;
+  double stddev, quantiles[2];
+  long double squares;  // Their sum, which is exact below 2^64.
 };
 struct Coverage {
   int64_t key, covered, first, last;
@@ -70,11 +71,12 @@ class Durations {
     return true;
   }
 
-  const std::vector<Figures>& figures() {
-    if (!figures_.empty()) return figures_;
-    find_totals();
+  const std::vector<Figures>& figures(int64_t lower_percent, int64_t upper_percent) {
+    if (figures_.empty()) find_totals();
     rewind();
-    for (Figures& own : figures_) find_spread(own);
+    for (Figures& own : figures_) {
+      find_spread(own, {own.calls, lower_percent}, {own.calls, upper_percent});
+    }
     return figures_;
   }
 
@@ -125,29 +127,29 @@ class Durations {
     rewind();
     for (Entry entry; next(entry);) {
       if (figures_.empty() || figures_.back().key != entry.key) {
-        figures_.push_back({entry.key, 0, 0, 0, entry.value, 0, 0, 0, 0});
+        figures_.push_back({entry.key, 0, 0, 0, entry.value, 0, 0, {}, 0});
       }
       Figures& own = figures_.back();
       __int128 total = total_of(own) + __int128(entry.value) * entry.weight;
       own.total_high = total >> 64;
       own.total_low = total;
+      own.squares += (long double)entry.value * entry.value * entry.weight;
       own.calls += entry.weight;
       own.max = entry.value;
     }
   }
 
-  void find_spread(Figures& own) {
-    Quantile median(own.calls, 50), p99(own.calls, 99);
+  void find_spread(Figures& own, Quantile lower, Quantile upper) {
     long double mean = (long double)total_of(own) / own.calls, squares = 0;
     Entry entry;
     for (int64_t before = 0; before < own.calls && next(entry); before += entry.weight) {
       squares += entry.weight * (entry.value - mean) * (entry.value - mean);
-      median.pass(before, entry);
-      p99.pass(before, entry);
+      lower.pass(before, entry);
+      upper.pass(before, entry);
     }
     own.stddev = std::sqrt(squares / std::max<int64_t>(own.calls - 1, 1));
-    own.median = median.value();
-    own.p99 = p99.value();
+    own.quantiles[0] = lower.value();
+    own.quantiles[1] = upper.value();
   }
 
   std::vector<Entry> slots_ = std::vector<Entry>(64);
@@ -243,8 +245,9 @@ WAVETAP_EXPORT void wavetap_tally_intervals(Tally* tally, int64_t count, const i
   tally->intervals.add(count, key, start, end);
 }
 
-WAVETAP_EXPORT int64_t wavetap_tally_figures(Tally* tally, const void** first) {
-  return hand_out(tally->durations.figures(), first);
+WAVETAP_EXPORT int64_t wavetap_tally_figures(Tally* tally, const void** first,
+                                             int64_t lower_percent, int64_t upper_percent) {
+  return hand_out(tally->durations.figures(lower_percent, upper_percent), first);
 }
 
 WAVETAP_EXPORT int64_t wavetap_tally_coverage(Tally* tally, const void** first) {

@@ -17,8 +17,8 @@ from wavetap.analysis.summary.statistics import (
     summarise,
     summarise_parts,
 )
-from wavetap.analysis.summary.tally import Tally, totals
 from wavetap.common import limits
+from wavetap.common.tally import Tally, totals
 from wavetap.readers import read_inputs
 from wavetap.schema.tables import NULL
 from wavetap.trace import staging
@@ -42,7 +42,8 @@ def test_a_tally_that_spills_is_exact(seed, cramped):
         tally.add_durations(major[rows], minor[rows], lengths[rows] - 5)
         tally.add_intervals(major[rows], minor[rows], starts[rows], (starts + lengths)[rows])
 
-    rows = zip(tally.figures().tolist(), totals(tally.figures()), strict=True)
+    percentiles = [(50, 99), (10, 90), (0, 100)][seed % 3]
+    rows = zip(tally.figures(percentiles).tolist(), totals(tally.figures()), strict=True)
     figures = {(row[1], row[0]): (row[2], total, *row[5:]) for row, total in rows}
     coverage = {row[:2]: row[2:] for row in tally.coverage()}
     assert figures.keys() == coverage.keys() == set(zip(major, minor, strict=True))
@@ -50,9 +51,10 @@ def test_a_tally_that_spills_is_exact(seed, cramped):
         own = (major == key[0]) & (minor == key[1])
         values, ends = lengths[own] - 5, (starts + lengths)[own]
         assert figures[key][:4] == (len(values), values.sum(), values.min(), values.max())
-        assert figures[key][4:] == pytest.approx(
-            [values.std(ddof=1), *np.percentile(values, [50, 99])]
+        assert figures[key][4:7] == pytest.approx(
+            [values.std(ddof=1), *np.percentile(values, percentiles)]
         )
+        assert figures[key][7] == (values**2).sum()
         is_busy = np.zeros(500_000, bool)
         for start, end in zip(starts[own] + 1000, ends + 1000, strict=True):
             is_busy[start:end] = True

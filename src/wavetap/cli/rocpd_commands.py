@@ -20,14 +20,14 @@ from wavetap.readers.package_index import PACKAGE_SUFFIX
 from wavetap.rocpd import csv_layout, summary
 from wavetap.rocpd.inputs import open_runs, scratch_database
 from wavetap.rocpd.merge import merge
-from wavetap.rocpd.results import save, without_blobs
+from wavetap.rocpd.results import save, save_csv, without_blobs
 from wavetap.rocpd.runs import (
     MOST_ATTACHED,
     Run,
     all_columns,
     as_one_database,
     blamed_on,
-    each_run,
+    each_row,
     runs_in,
     tables_with_graphs,
 )
@@ -125,21 +125,18 @@ def _convert_to_csv(arguments: argparse.Namespace, runs: list[Run], outputs: Out
         arguments.agent_index_value, arguments.kernel_rename, tables_with_graphs(tables)
     )
     for name, (source, columns) in files.items():
-        query = f"SELECT {', '.join(columns.values())} FROM {source}"
         later = csv_layout.LATER_TABLES.get(name)
         having = [run for run in runs if not later or later in run.columns]
-        rows = (row for _, row in each_run(having, query))
-        if "hive_id" in columns:
-            rows = (csv_layout.with_hive_id(r, list(columns).index("hive_id")) for r in rows)
+        batches = csv_layout.batches_of(having, source, columns)
         outputs.replaces(name)
-        if first := next(rows, None):
+        if first := next(batches, None):
             with outputs.open(name) as file:
-                save(file, "csv", list(columns), itertools.chain([first], rows))
+                save_csv(file, list(columns), itertools.chain([first], batches))
     known = {f"rocpd_{table}" for table in rocpd.TABLES} | {*csv_layout.LATER_TABLES.values()}
     for table in [t for t in tables if t.startswith("rocpd_") and t not in known] + ["samples"]:
         having = [run for run in runs if table == "samples" or table in run.columns]
-        counts = each_run(having, f"SELECT count(*) FROM {rocpd.quoted_name(table)}")
-        if count := sum(row[0] for _, row in counts):
+        counts = each_row(having, f"SELECT count(*) FROM {rocpd.quoted_name(table)}")
+        if count := sum(row[0] for row in counts):
             what = "marks" if table == "samples" else f"rows of {table}"
             tell(f"{what} left out, because this layout has no file for them: {count:,}")
 

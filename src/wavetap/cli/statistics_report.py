@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from wavetap.terminal.messages import printable, tell, to_standard_error
 from wavetap.writers import SUMMARY_UNITS, StatisticsOptions
 from wavetap.writers.output import Outputs
-from wavetap.writers.rocprofv3.statistics import Statistics, write_files
+from wavetap.writers.rocprofv3.statistics import Statistics, deviation, percent, write_files
 
 _LEAST_NAME_WIDTH, _LEAST_DOMAIN_WIDTH = 40, 12
 _NUMBER_WIDTHS = [15, 15, 15, 13, 15, 15, 15]
@@ -48,9 +48,9 @@ def _summaries(statistics: Statistics, options: StatisticsOptions) -> Iterator[s
 
 def _table(title: str, statistics: Statistics, unit: str) -> Iterator[str]:
     rows = [
-        (printable(name), domain.name, durations)
-        for domain, names in statistics.items()
-        for name, durations in names.items()
+        (printable(name), domain.name, figures)
+        for domain, own in statistics.items()
+        for name, figures in own.names.items()
     ]
     widths = [
         max(_LEAST_NAME_WIDTH, *(len(name) for name, _, _ in rows)),
@@ -74,7 +74,7 @@ def _table(title: str, statistics: Statistics, unit: str) -> Iterator[str]:
     total = sum(row.total for _, _, row in rows)
     for name, domain_name, row in sorted(rows, key=lambda item: (-item[2].total, item[:2])):
         numbers = [str(row.calls), time(row.total), f"{row.mean / scale:.3e}"]
-        numbers += [f"{row.percent_of(total):.6f}", time(row.least), time(row.most)]
-        numbers.append(f"{row.deviation / scale:.3e}")
+        numbers += [f"{percent(row, total):.6f}", time(row.least), time(row.most)]
+        numbers.append(f"{deviation(row) / scale:.3e}")
         yield line([name, domain_name, *numbers], "<<" + ">" * len(numbers))
     yield ""

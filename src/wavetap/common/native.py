@@ -32,7 +32,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_tally_error": (_INTEGER, [_POINTER]),
     "wavetap_tally_durations": (None, [_POINTER, _INTEGER, *[_POINTER] * 3]),
     "wavetap_tally_intervals": (None, [_POINTER, _INTEGER, *[_POINTER] * 3]),
-    "wavetap_tally_figures": (_INTEGER, [_POINTER, _POINTER]),
+    "wavetap_tally_figures": (_INTEGER, [_POINTER, _POINTER, _INTEGER, _INTEGER]),
     "wavetap_tally_coverage": (_INTEGER, [_POINTER, _POINTER]),
     "wavetap_tally_rewind": (None, [_POINTER]),
     "wavetap_tally_read": (_INTEGER, [_POINTER, _INTEGER, _POINTER]),

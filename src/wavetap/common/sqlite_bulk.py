@@ -13,7 +13,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import nanoarrow
 import numpy as np
 from numpy.typing import NDArray
 
@@ -68,7 +67,9 @@ class BulkConnection(sqlite3.Connection):
 
     def _check(self, status: int, *expected: int) -> None:
         if status not in expected:
-            raise sqlite3.OperationalError(_decoded(self._sqlite.sqlite3_errmsg(self._handle)))
+            error = sqlite3.OperationalError(_decoded(self._sqlite.sqlite3_errmsg(self._handle)))
+            error.sqlite_errorcode = status
+            raise error
 
     @contextmanager
     def _prepared(self, sql: str) -> Iterator[_Pointer]:
@@ -81,7 +82,7 @@ class BulkConnection(sqlite3.Connection):
             self._sqlite.sqlite3_finalize(statement)
 
     def columns(
-        self, query: str, parameters: Mapping[str, int | None]
+        self, query: str, parameters: Mapping[str, int | None], batch_rows: int = 0
     ) -> Iterator[dict[str, Column]]:
         """The result in batches, each of which lasts until the next."""
         if not self._handle:
@@ -98,10 +99,12 @@ class BulkConnection(sqlite3.Connection):
                     sqlite.sqlite3_bind_int64(statement, place, ctypes.c_int64(value))
             count = sqlite.sqlite3_column_count(statement)
             names = [sqlite.sqlite3_column_name(statement, i).decode() for i in range(count)]
-            yield from self._fetch(statement, names)
+            yield from self._fetch(statement, names, batch_rows or _BATCH_ROWS)
 
-    def _fetch(self, statement: _Pointer, names: list[str]) -> Iterator[dict[str, Column]]:
-        shape = (len(names), _BATCH_ROWS)
+    def _fetch(
+        self, statement: _Pointer, names: list[str], batch_rows: int
+    ) -> Iterator[dict[str, Column]]:
+        shape = (len(names), batch_rows)
         types, bits = np.empty(shape, np.uint8), np.empty(shape, np.int64)
         fetched, status = tools().wavetap_sqlite_fetched_new(), ctypes.c_int64(_ROW)
         outputs = (types.ctypes.data, bits.ctypes.data, ctypes.byref(status))
@@ -130,6 +133,8 @@ class BulkConnection(sqlite3.Connection):
         """The same from the first columns of a nanoarrow batch of int64, double and string."""
         width = row.count("?")
         if not self._handle:
+            import nanoarrow
+
             found = nanoarrow.Array(batch[rows.start : rows.stop]).iter_tuples()
             self.insert(start, row, [value for each in found for value in each[:width]])
             return
@@ -158,7 +163,7 @@ def _texts(fetched: int, column: int) -> list[bytes]:
 
 
 def _column(types: NDArray[np.uint8], bits: NDArray[np.int64], texts: list[bytes]) -> Column:
-    present = set(np.flatnonzero(np.bincount(types)).tolist())
+    present = {kind for kind in range(types.min(), types.max() + 1) if kind in types}
     if present == {_INTEGER}:
         return bits
     if present <= {_INTEGER, _NULL}:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import duckdb
-
 from wavetap.common.files import seekable_file
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.errors import WavetapError
@@ -50,6 +48,8 @@ def _tables_in(path: Path, version: int) -> list[str] | None:
 @contextmanager
 def open_database(reading: Reading, kind: str) -> Iterator[BulkConnection]:
     """What goes wrong meanwhile is reported as damage to a `kind`, such as "rocpd database"."""
+    import duckdb  # Late, since `wavetap rocpd` does without it.
+
     with seekable_file(reading.path) as plain:
         check_length(reading.path, plain)
         try:

@@ -7,25 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations_by_origin
-from wavetap.analysis.summary.statistics import Category, Statistics, summarise
+from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR
+from wavetap.analysis.summary.statistics import Category, Statistics, Summary, summarise
 from wavetap.report.names import brief_kernel_name, clipped
-from wavetap.schema.tables import (
-    COPY,
-    KERNEL,
-    MARKER,
-    MEMSET,
-    OPERATOR,
-    Role,
-    tables_of,
-)
-from wavetap.trace.overlong import believable
+from wavetap.schema.tables import COPY, KERNEL, MARKER, MEMSET, OPERATOR
 from wavetap.trace.store import Store
 
 _BINS = 32
 _MOST_KERNELS, _MOST_OTHERS, _MOST_TABLES = 500, 100, 9
 _LONGEST_NAME = 1000
-_WORK_TABLES = {table.category: table.name for table in tables_of(Role.WORK)}
 _TITLES = {KERNEL: "Kernels", COPY: "Copies", MEMSET: "Memsets", MARKER: "Ranges"}
 _TITLES |= {"cuda_runtime": "CUDA calls", "hip_runtime": "HIP calls"}
 _TITLES |= {
@@ -40,21 +30,18 @@ _SHAPE += ["registers", "shared_bytes", "local_bytes"]
 
 def statistics_tables(store: Store) -> list[dict[str, Any]]:
     regions = {store.texts[c] for (c,) in store.rows("SELECT DISTINCT category FROM raw.regions")}
-    groups = [
-        group
-        for group in summarise(store).categories()
-        if group.name in _TITLES or group.name in regions
-    ]
+    summary = summarise(store)
+    groups = [g for g in summary.categories() if g.name in _TITLES or g.name in regions]
     groups.sort(key=lambda group: group.name not in _TITLES)
-    return [_table(store, group) for group in groups[:_MOST_TABLES]]
+    return [_table(store, summary, group) for group in groups[:_MOST_TABLES]]
 
 
-def _table(store: Store, group: Category) -> dict[str, Any]:
+def _table(store: Store, summary: Summary, group: Category) -> dict[str, Any]:
     category = group.name
     shown = list(
         itertools.islice(group.rows, _MOST_KERNELS if category == KERNEL else _MOST_OTHERS)
     )
-    histograms = _histograms(store, category, shown)
+    histograms = _histograms(store, summary, shown)
     shapes = _commonest_shapes(store, shown) if category == KERNEL else {}
     return {
         "title": _TITLES.get(category) or clipped(category, 40),
@@ -83,31 +70,18 @@ def _span(row: Statistics) -> tuple[float, float]:
     return low / widening, high * widening
 
 
-def _durations(store: Store, category: str) -> str:
-    is_chosen = f"category = {store.text_id(category)}"
-    if category in (BY_OPERATOR, BY_LINE) and (queries := durations_by_origin(store)):
-        return f"FROM ({' UNION ALL '.join(queries)}) WHERE {is_chosen}"
-    work = _WORK_TABLES.get(category)
-    table = believable(store, work) if work else f"raw.regions WHERE {is_chosen}"
-    return f"SELECT name, end_ns - start_ns AS duration FROM {table}"
-
-
-def _histograms(store: Store, category: str, rows: Sequence[Statistics]) -> list[list[int]]:
-    """Bins are of equal ratio, so that outliers fit in."""
-    scales = []
-    for number, row in enumerate(rows):
-        low, high = map(math.log, _span(row))
-        scale = _BINS / (high - low)
-        scales.append(f"({number}, {store.text_id(row.name)}, {low:.17e}, {scale:.17e})")
-    counts = np.zeros((len(rows), _BINS), int)
-    for number, place, count in store.rows(
-        f"""SELECT number, least(greatest(floor((ln(greatest(duration, 1)) - low) * scale), 0),
-                {_BINS - 1})::INTEGER, count(*)
-        FROM ({_durations(store, category)})
-        JOIN (VALUES {", ".join(scales)}) scales(number, name, low, scale) USING (name)
-        WHERE duration >= 0 GROUP BY ALL"""
-    ):
-        counts[number, place] = count
+def _histograms(store: Store, summary: Summary, rows: Sequence[Statistics]) -> list[list[int]]:
+    """Bins are of equal ratio, so that outliers fit in. The rows are of one category."""
+    category = store.text_id(rows[0].category)
+    numbers = np.full(len(store.texts), -1, np.int32)
+    numbers[[store.text_id(row.name) for row in rows]] = range(len(rows))
+    low, high = np.log([_span(row) for row in rows]).T
+    scale, counts = _BINS / (high - low), np.zeros((len(rows), _BINS), int)
+    for counted in summary.counted():
+        counted = counted[(counted["major"] == category) & (numbers[counted["minor"]] >= 0)]
+        own = numbers[counted["minor"]]
+        bins = (np.log(np.maximum(counted["duration"], 1)) - low[own]) * scale[own]
+        np.add.at(counts, (own, bins.astype(int).clip(0, _BINS - 1)), counted["count"])
     histograms: list[list[int]] = counts.tolist()
     return histograms
 

@@ -1,10 +1,12 @@
 """The CSV files of `rocpd convert`, as queries over rocpd's views."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from wavetap.common.coded import Column, coded
 from wavetap.readers.privacy import variables_in_json as json_object
 from wavetap.rocpd.narrowing import USERS_NAME
+from wavetap.rocpd.runs import Run, batches, each_connected
 from wavetap.schema.rocpd_views import GRAPH_COLUMNS
 from wavetap.schema.rocprofv3_agents import CAPABILITIES, NUMBERS
 
@@ -47,14 +49,23 @@ def _agent_columns() -> dict[str, str]:
             columns |= {f"cap_{flag}": fact(f"capability.{flag}") for flag in CAPABILITIES}
         else:
             columns[name] = fact(paths.get(name, name.replace("_dim_", "_dim.")))
-    columns["hive_id"] = "extdata"  # For with_hive_id.
+    columns["hive_id"] = "extdata"  # For _hive_id.
     return columns | _same("name", "vendor_name", "product_name", "model_name")
 
 
-def with_hive_id(row: Any, at: int) -> list[Any]:
+def _hive_id(extdata: Any) -> int | None:
     """It has 64 bits without a sign, so SQLite would round it."""
-    hive_id = json_object(row[at]).get("hive_id")
-    return [*row[:at], hive_id if isinstance(hive_id, int) else None, *row[at + 1 :]]
+    hive_id = json_object(extdata).get("hive_id")
+    return hive_id if isinstance(hive_id, int) else None
+
+
+def batches_of(runs: Sequence[Run], source: str, columns: dict[str, str]) -> Iterator[list[Column]]:
+    for run, connection in each_connected(runs):
+        for batch in batches(run, connection, columns.values(), source):
+            yield [
+                coded(column).converted(_hive_id) if name == "hive_id" else column
+                for name, column in zip(columns, batch, strict=True)
+            ]
 
 
 def _with_details(table: str) -> str:

@@ -23,7 +23,6 @@ from wavetap.trace.missing_ranks import MISSING, Member, member_of, missing_rank
 from wavetap.trace.narrowing import SelectableStore
 from wavetap.trace.selection import Selection, select
 from wavetap.trace.store import Store
-from wavetap.writers.rocpd import write_database
 
 Notice = Callable[[str], None]
 
@@ -55,6 +54,8 @@ def open_runs(
         ]
         is_chosen = bool(selection.pids or selection.ranks)
         if any(found is not DATABASE for _, found in files) or _has_repeats(runs):
+            from wavetap.writers.rocpd import write_database
+
             with closing(read_inputs(inputs, salvage, show_progress=True)) as store:
                 runs = _part_with_databases(store, runs)
                 if not runs:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from wavetap.rocpd.runs import Run, each_run
+from wavetap.rocpd.runs import Run, each_row
 from wavetap.schema.rocpd import MARKER_CATEGORIES, quoted_text
 from wavetap.trace.selection import Process, Window
 
@@ -47,12 +47,12 @@ class SelectableRuns:
         query = (
             "SELECT absolute_index FROM rocpd_info_agent WHERE typeof(absolute_index) = 'integer'"
         )
-        return [device for _, (device,) in each_run(self.runs, query)]
+        return [device for (device,) in each_row(self.runs, query)]
 
     def _span(self, events: str) -> tuple[int, int | None, int | None]:
         query = f"""SELECT count(*), CAST(min(start) AS INTEGER),
             CAST(max(max(start, end)) AS INTEGER) FROM ({events}) WHERE start + end NOT NULL"""
-        spans = [row for _, row in each_run(self.runs, query) if row[0]]
+        spans = [row for row in each_row(self.runs, query) if row[0]]
         counts, starts, ends = zip(*spans, strict=True) if spans else ([], [None], [None])
         return sum(counts), min(starts), max(ends)
 

@@ -1,15 +1,21 @@
 """A table of results, in the forms in which rocpd saves one."""
 
+import functools
 import html
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from wavetap.common.coded import Coded, Column, coded
 from wavetap.common.csv_text import quoted
+from wavetap.common.lines import write_columns
 from wavetap.terminal.messages import printable
 from wavetap.terminal.tables import Row, json_lines, markdown_lines
 
-_BATCH_ROWS = 1024
+_BATCH_ROWS = 4096
+_quoted = functools.lru_cache(_BATCH_ROWS)(quoted)
 
 
 def without_blobs(rows: Iterable[Row]) -> Iterator[Row]:
@@ -17,25 +23,35 @@ def without_blobs(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def save(file: BinaryIO, format_name: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    lines = {"csv": _csv_lines, "json": json_lines, "md": markdown_lines, "html": _html_lines}
-    file.writelines(f"{line}\n".encode() for line in lines[format_name](columns, rows))
+    if format_name == "csv":
+        save_csv(file, columns, _as_columns(iter(rows)))
+    else:
+        lines = {"json": json_lines, "md": markdown_lines, "html": _html_lines}
+        file.writelines(f"{line}\n".encode() for line in lines[format_name](columns, rows))
 
 
-def _csv_lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
-    """Many lines at a time. The csv module is several times slower on long names."""
-    yield ",".join(quoted(name.title()) for name in columns)
-    remaining, line = iter(rows), ",".join(["%s"] * len(columns))
-    while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
-        cells = map(_csv_column, zip(*batch, strict=True))
-        yield "\n".join(map(line.__mod__, zip(*cells, strict=True)))
+def save_csv(file: BinaryIO, names: Sequence[str], batches: Iterable[Sequence[Column]]) -> None:
+    file.write(f"{','.join(quoted(name.title()) for name in names)}\n".encode())
+    for batch in batches:
+        cells = (c.converted(_csv_cell) if isinstance(c, Coded) else c for c in batch)
+        pieces = [piece for column in cells for piece in (column, ",")]
+        write_columns(file, [*pieces[:-1], "\n"], null=_csv_cell(None))
 
 
-def _csv_column(values: Sequence[Any]) -> Iterable[Any]:
-    kinds = set(map(type, values))
-    if kinds <= {int, float}:
-        return values
-    cells = {value: quoted(value or "") for value in set(values) if isinstance(value, str | None)}
-    return map(cells.get, values, values)
+def _csv_cell(value: Any) -> str:
+    value = value.hex() if isinstance(value, bytes) else value
+    return _quoted(value or "") if value is None or isinstance(value, str) else str(value)
+
+
+def _as_columns(rows: Iterator[Row]) -> Iterator[list[Column]]:
+    while batch := list(itertools.islice(rows, _BATCH_ROWS)):
+        yield [_as_column(values) for values in zip(*batch, strict=True)]
+
+
+def _as_column(values: Sequence[Any]) -> Column:
+    if set(map(type, values)) == {int} and (numbers := np.array(values)).dtype == np.int64:
+        return numbers
+    return coded(values)
 
 
 def _html_lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """The runs in rocpd databases, and connections that show runs as one database."""
 
-import itertools
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from wavetap.common.coded import Column
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.errors import WavetapError
 from wavetap.readers.peer_copies import corrected_in_rocpd
@@ -22,6 +22,8 @@ from wavetap.schema.rocpd_views import GRAPH_COLUMNS, data_views, united, view_s
 MOST_ATTACHED = 10  # SQLite's limit.
 # Queries take long in C, where Python sees no signal.
 _STEPS_BETWEEN_SIGNALS = 1_000_000
+# They stay in the processor's cache. With a power of two, all columns would share a part of it.
+_BATCH_ROWS = 20_000
 # The events' own ids, in the tables that describe them further.
 _EVENT_KEYS = {"rocpd_event": "id", "rocpd_arg": "event_id", "rocpd_pmc_event": "event_id"}
 
@@ -165,9 +167,7 @@ def _cleaned_process_tables(runs: Sequence[Run], schemas: dict[Path, str]) -> di
 
 
 @contextmanager
-def _attached(
-    schemas: dict[Path, str], columns: dict[str, list[str]]
-) -> Iterator[sqlite3.Connection]:
+def _attached(schemas: dict[Path, str], columns: dict[str, list[str]]) -> Iterator[BulkConnection]:
     with closing(BulkConnection("")) as connection:
         heed_signals(connection)
         for file, schema in schemas.items():
@@ -196,8 +196,8 @@ def as_one_database(runs: Sequence[Run]) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-def each_run(runs: Sequence[Run], query: str) -> Iterator[tuple[Run, Any]]:
-    """The query's rows, run by run, which is quicker than over their union."""
+def each_connected(runs: Sequence[Run]) -> Iterator[tuple[Run, BulkConnection]]:
+    """rocpd's views over one run after another, which is quicker than over their union."""
     columns = all_columns(runs)
     with ExitStack() as stack:
         schemas: dict[Path, str] = {}
@@ -208,4 +208,20 @@ def each_run(runs: Sequence[Run], query: str) -> Iterator[tuple[Run, Any]]:
                     schemas = {run.file: "db"}
                     connection = stack.enter_context(_attached(schemas, columns))
                 _create_views(connection, _table_views([run], columns, schemas))
-                yield from zip(itertools.repeat(run), connection.execute(query))
+            yield run, connection
+
+
+def each_row(runs: Sequence[Run], query: str) -> Iterator[Any]:
+    for run, connection in each_connected(runs):
+        with blamed_on(damage_to(run.path)):
+            yield from connection.execute(query)
+
+
+def batches(
+    run: Run, connection: BulkConnection, values: Iterable[str], source: str
+) -> Iterator[list[Column]]:
+    """`source` is the query from its FROM on."""
+    listed = ", ".join(f"{value} AS value_{number}" for number, value in enumerate(values))
+    with blamed_on(damage_to(run.path)):
+        for batch in connection.columns(f"SELECT {listed} FROM {source}", {}, _BATCH_ROWS):
+            yield list(batch.values())

@@ -1,21 +1,37 @@
-"""The tables of `rocpd summary`."""
+"""The tables of `rocpd summary`: which events each holds, and the tally's figures for them."""
 
+import functools
+import itertools
 import json
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from wavetap.common.coded import Coded, Column, alike_rows, coded, taken
+from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.common.symbols import bare_name
+from wavetap.common.tally import Figures, Tally
 from wavetap.errors import WavetapError
-from wavetap.rocpd.runs import Run, damage_to, each_run
+from wavetap.rocpd.runs import Run, batches, blamed_on, damage_to, each_connected
 from wavetap.schema.rocpd import MARKER_CATEGORIES
+from wavetap.trace.text_table import TextTable
 
 _COLUMNS = ["Name", "Calls", "DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)"]
 _COLUMNS += ["MIN (nsec)", "MAX (nsec)", "STD_DEV"]
 _MARKERS = "markers"
-_WORK = ["kernels", "memory_copies", "memory_allocations", "scratch_memory"]
+_MOST_CACHED = 1 << 14
+_STRING = "SELECT string FROM rocpd_string WHERE id = ?"
+_MARKS = """(SELECT track.pid, track.name_id, event_id, timestamp AS start, timestamp AS "end"
+    FROM rocpd_sample JOIN rocpd_track track ON track.id = track_id WHERE track.tid NOT NULL)"""
+# For each domain, its rows and the column that leads to their names.
+_WORK = {
+    "kernels": ("rocpd_kernel_dispatch", "kernel_id"),
+    "memory_copies": ("rocpd_memory_copy", "name_id"),
+    "memory_allocations": ("rocpd_memory_allocate", "type"),
+    "scratch_memory": ("(SELECT * FROM rocpd_memory_allocate WHERE level = 'SCRATCH')", "type"),
+}
 
 
 class Table(NamedTuple):
@@ -24,8 +40,7 @@ class Table(NamedTuple):
     rows: list[list[Any]]
 
 
-@dataclass
-class Options:
+class Options(NamedTuple):
     by_rank: bool = False
     domains: bool = False
     categories: Sequence[str] | None = None
@@ -33,92 +48,11 @@ class Options:
     truncate_kernels: bool = False
 
 
-@dataclass(slots=True)
-class _Totals:
-    """Integers, so that nothing is lost when the spread is small beside the mean."""
+class _Group(NamedTuple):
+    """Rows whose shares add up to 100%."""
 
-    calls: int = 0
-    total: int = 0
-    squares: int = 0
-    least: float = math.inf
-    most: float = -math.inf
-
-    def add(self, other: "_Totals") -> None:
-        self.calls += other.calls
-        self.total += other.total
-        self.squares += other.squares
-        self.least, self.most = min(self.least, other.least), max(self.most, other.most)
-
-    def cells(self, whole: int) -> list[Any]:
-        calls, total = self.calls, self.total
-        spread = calls * self.squares - total**2
-        deviation = math.sqrt(max(spread, 0) / (calls * (calls - 1))) if calls > 1 else None
-        share = total / whole * 100 if whole else None
-        return [calls, total, total / calls, share, self.least, self.most, deviation]
-
-
-# A process's place in the list, its domain, and a name.
-_Key = tuple[int, str, str]
-
-
-def _counted(source: str, first: str, second: str = "NULL", third: str = "NULL") -> str:
-    """SQLite's integers have 64 bits. So squares are summed in halves, and each duration whose
-    square would overflow forms a group of its own.
-    """
-    duration = "(t.end - t.start)"
-    square = f"({duration} * {duration})"
-    return f"""SELECT t.pid, {first} AS first, {second} AS second, {third} AS third,
-        CASE WHEN {duration} NOT BETWEEN -{1 << 31} AND {1 << 31} THEN {duration} END AS long,
-        count(*) AS calls, min({duration}) AS least, max({duration}) AS most,
-        sum({duration} % {1 << 32}) AS total,
-        sum({square} >> 32) AS high, sum({square} & {(1 << 32) - 1}) AS low
-        FROM {source} WHERE {duration} NOT NULL GROUP BY 1, 2, 3, 4, 5"""
-
-
-def _text(column: str) -> str:
-    return f"(SELECT string FROM rocpd_string WHERE id = {column})"
-
-
-def _query(options: Options) -> str:
-    """Rows of `pid, domain or category, name, detail`, and then the sums."""
-
-    def named(domain: str, name: str, detail: str, counted: str) -> str:
-        return f"""SELECT t.pid, {domain}, {name}, {detail},
-            long, calls, least, most, total, high, low FROM ({counted}) t"""
-
-    kernel = "coalesce(kernel_name, display_name)" if options.mangled_kernels else "display_name"
-    marks = """(SELECT track.pid, track.name_id, event_id, timestamp AS start, timestamp AS "end"
-        FROM rocpd_sample JOIN rocpd_track track ON track.id = track_id WHERE track.tid NOT NULL)"""
-    regions = (
-        named(
-            f"coalesce({_text('first')}, 'unknown')",
-            _text("second"),
-            "coalesce(third, '')",
-            _counted(
-                f"{source} t LEFT JOIN rocpd_event e ON e.id = t.event_id",
-                "e.category_id",
-                "t.name_id",
-                "CASE WHEN length(e.extdata) > 2 THEN e.extdata END",
-            ),
-        )
-        for source in ("rocpd_region", marks)
-    )
-    scratch = "(SELECT * FROM rocpd_memory_allocate WHERE level = 'SCRATCH')"
-    symbol = f"(SELECT {kernel} FROM rocpd_info_kernel_symbol WHERE id = first)"
-    work = (
-        named(f"'{domain}'", name, "NULL", _counted(f"{source} t", key))
-        for domain, (source, key, name) in zip(
-            _WORK,
-            [
-                ("rocpd_kernel_dispatch", "t.kernel_id", symbol),
-                ("rocpd_memory_copy", "t.name_id", _text("first")),
-                ("rocpd_memory_allocate", "t.type", "first"),
-                (scratch, "t.type", "first"),
-            ],
-            strict=True,
-        )
-    )
-    return " UNION ALL ".join([*work, *regions])
+    domain: str | None  # None if the rows are the domains.
+    process: int | None  # Its place in the list, or None for all.
 
 
 def _message(extdata: object) -> Any:
@@ -151,34 +85,108 @@ def _places(kind: str, name: Any, detail: Any, options: Options) -> list[tuple[s
     return [("_".join(kind.split("_")[: 2 if kind.startswith("rocm_") else 1]), name)]
 
 
-def _gather(runs: Sequence[Run], options: Options) -> dict[_Key, _Totals]:
-    numbers = {
-        (id(run), row["id"]): number
-        for number, (run, row) in enumerate((run, row) for run in runs for row in run.processes)
-    }
-    gathered: dict[_Key, _Totals] = defaultdict(_Totals)
-    for run, (pid, kind, name, detail, *sums) in each_run(runs, _query(options)):
-        long, calls, least, most, total, high, low = sums
-        if isinstance(long, float) and abs(long) > 1 << 64:
-            raise WavetapError(f"{damage_to(run.path)}: an event lasts {long} ns")
-        total, squares = (calls * long, calls * long**2) if long else (total, (high << 32) + low)
-        process = numbers.get((id(run), pid), numbers[id(run), run.processes[0]["id"]])
-        for place in _places(str(kind), name, detail, options):
-            gathered[process, *place].add(_Totals(calls, total, squares, least, most))
-    return gathered
+class _Gathering:
+    """Tallies each event under every row that it counts in."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._tally, self._names = Tally(), TextTable()
+        self._groups: dict[_Group, int] = {}
+
+    def add_run(self, run: Run, connection: BulkConnection, first_process: int) -> None:
+        """SQLite only reads keys. Its own joins and groups would take several times as long."""
+        options = self._options
+        name = "coalesce(kernel_name, display_name)" if options.mangled_kernels else "display_name"
+        symbol = f"SELECT {name} FROM rocpd_info_kernel_symbol WHERE id = ?"
+        processes = {row["id"]: number for number, row in enumerate(run.processes, first_process)}
+
+        @functools.lru_cache(_MOST_CACHED)
+        def text(query: str | None, key: Any) -> Any:
+            return next(connection.execute(query, [key]), [None])[0] if query else key
+
+        @functools.lru_cache(_MOST_CACHED)
+        def keys(domain: str | None, pid: Any, name: Any, *event: Any) -> list[tuple[int, int]]:
+            if domain:
+                query = {"kernels": symbol, "memory_copies": _STRING}.get(domain)
+                places = _places(domain, text(query, name), None, options)
+            else:
+                category, extdata = text(_STRING, event[0]), event[1] or ""
+                kind = "unknown" if category is None else str(category)
+                places = _places(kind, text(_STRING, name), extdata, options)
+            return list(self._keys(places, processes.get(pid, first_process)))
+
+        pid = "t.pid" if options.by_rank else "NULL"
+        for domain, source, columns in _sources():
+            values = ["t.end - t.start", pid, *columns]
+            for durations, *described in batches(run, connection, values, source):
+                self._add(
+                    _whole_numbers(run, durations), described, functools.partial(keys, domain)
+                )
+
+    def _keys(self, places: list[tuple[str, str]], process: int) -> Iterator[tuple[int, int]]:
+        overall = [(None, domain.upper()) for domain, _ in places if self._options.domains]
+        for domain, name in [*places, *overall]:
+            for owner in (None, process) if self._options.by_rank else (None,):
+                group = self._groups.setdefault(_Group(domain, owner), len(self._groups))
+                yield group, self._names.number(name)
+
+    def _add(
+        self, durations: NDArray[Any], columns: list[Column], keys: Callable[..., Any]
+    ) -> None:
+        examples, kinds = alike_rows(columns)
+        distinct = (coded(taken(column, examples)) for column in columns)
+        cells = ([values[code] for code in codes.tolist()] for values, codes in distinct)
+        for layer in itertools.zip_longest(*map(keys, *cells), fillvalue=(-1, -1)):
+            groups, names = np.array(layer, np.int32).T.take(kinds, axis=1)
+            rows = (groups >= 0) & ~np.ma.getmask(durations)
+            self._tally.add_durations(groups[rows], names[rows], np.asarray(durations)[rows])
+
+    def rows(self) -> dict[_Group, list[list[Any]]]:
+        groups = list(self._groups)
+        return {
+            groups[group]: _cells([(self._names[name], figures) for _, name, figures in rows])
+            for group, rows in itertools.groupby(self._tally.rows(), lambda row: row[0])
+        }
 
 
-def _rows(named: Iterable[tuple[str, _Totals]]) -> list[list[Any]]:
-    merged: dict[str, _Totals] = defaultdict(_Totals)
-    for name, totals in named:
-        merged[name].add(totals)
-    whole = sum(totals.total for totals in merged.values())
-    ranked = sorted(merged.items(), key=lambda item: (-item[1].total, item[0]))
-    return [[name, *totals.cells(whole)] for name, totals in ranked]
+def _sources() -> Iterator[tuple[str | None, str, list[str]]]:
+    """The domain if all rows have the same, the rows, and the columns that lead to their names."""
+    for domain, (source, key) in _WORK.items():
+        yield domain, f"{source} t", [key]
+    for source in ("rocpd_region", _MARKS):
+        with_event = f"{source} t LEFT JOIN rocpd_event e ON e.id = t.event_id"
+        yield None, with_event, ["t.name_id", "e.category_id", "e.extdata"]
+
+
+def _whole_numbers(run: Run, durations: Column) -> NDArray[Any]:
+    """SQLite lets any column hold real numbers."""
+    if not isinstance(durations, Coded):
+        return durations
+    values, codes = durations
+    if abs(longest := max((value or 0 for value in values), key=abs)) >= 1 << 63:
+        raise WavetapError(f"{damage_to(run.path)}: an event lasts {longest} ns")
+    numbers = np.ma.array([int(v or 0) for v in values], mask=[v is None for v in values])
+    return numbers.take(codes)
+
+
+def _cells(named: list[tuple[str, Figures]]) -> list[list[Any]]:
+    whole = sum(row.total for _, row in named)
+    cells = []
+    for name, row in sorted(named, key=lambda item: (-item[1].total, item[0])):
+        share = row.total / whole * 100 if whole else None
+        deviation = row.deviation if row.calls > 1 else None
+        cells.append([name, row.calls, row.total, row.mean, share, row.least, row.most, deviation])
+    return cells
 
 
 def summaries(runs: Sequence[Run], options: Options) -> Iterator[Table]:
-    processes = [row for run in runs for row in run.processes]
+    gathering = _Gathering(options)
+    processes: list[dict[str, Any]] = []
+    for run, connection in each_connected(runs):
+        with blamed_on(damage_to(run.path)):
+            gathering.add_run(run, connection, len(processes))
+        processes += run.processes
+    rows = gathering.rows()
     has_ranks = any(row["rank"] is not None for row in processes)
     owner = {"Rank": "rank"} if has_ranks else {}
     owner |= {"ProcessID": "pid", "Hostname": "host"}
@@ -187,24 +195,16 @@ def summaries(runs: Sequence[Run], options: Options) -> Iterator[Table]:
         rank, pid = processes[process]["rank"], processes[process]["pid"]
         return rank is None, rank or 0, pid if isinstance(pid, int) else 0, process
 
-    def tables(name: str, shares: dict[int, list[tuple[str, _Totals]]]) -> Iterator[Table]:
-        yield Table(f"{name}_summary", _COLUMNS, _rows(x for own in shares.values() for x in own))
+    for domain in sorted(
+        {group.domain for group in rows},
+        key=lambda d: (d is None, d not in _WORK, d == _MARKERS, d),
+    ):
+        name = "domain" if domain is None else domain
+        yield Table(f"{name}_summary", _COLUMNS, rows[_Group(domain, None)])
         if options.by_rank:
-            rows = [
+            shares = [
                 [*(processes[process][key] for key in owner.values()), *row]
-                for process in sorted(shares, key=order)
-                for row in _rows(shares[process])
+                for process in sorted(range(len(processes)), key=order)
+                for row in rows.get(_Group(domain, process), [])
             ]
-            yield Table(f"{name}_summary_by_rank", [*owner, *_COLUMNS], rows)
-
-    domains: dict[str, dict[int, list[tuple[str, _Totals]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    overall: dict[int, list[tuple[str, _Totals]]] = defaultdict(list)
-    for (process, domain, name), totals in _gather(runs, options).items():
-        domains[domain][process].append((name, totals))
-        overall[process].append((domain.upper(), totals))
-    for domain in sorted(domains, key=lambda name: (name not in _WORK, name == _MARKERS, name)):
-        yield from tables(domain, domains[domain])
-    if options.domains and overall:
-        yield from tables("domain", overall)
+            yield Table(f"{name}_summary_by_rank", [*owner, *_COLUMNS], shares)

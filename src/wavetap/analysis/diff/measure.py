@@ -33,6 +33,7 @@ from wavetap.analysis.diff.series import (
 )
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
+from wavetap.common.tally import Tally
 from wavetap.schema.tables import ASYNC_RANGE, MARKER
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
@@ -45,27 +46,13 @@ _RUN_NOISE_NS, _CALL_NOISE_NS = 50, 500
 
 # A call is a stray past the 90th percentile of its like, plus this many times their spread.
 _FENCE_SPREADS = 3
-# Counting equal durations first keeps the percentiles exact in memory that can spill.
+_LIKE = "(hash(process, name, shape) >> 1)::BIGINT"  # The same for calls that should be alike.
 _BLOCKS = f"""
-    WITH counted AS (
-        SELECT process, name, shape, duration, count(*) AS count FROM raw.compared
-        WHERE shape NOT NULL GROUP BY ALL),
-    ranked AS (
-        SELECT *, sum(count) OVER (same ORDER BY duration)::BIGINT AS reached,
-               sum(count) OVER same::BIGINT AS calls
-        FROM counted WINDOW same AS (PARTITION BY process, name, shape)),
-    fences AS (
-        SELECT process, name, shape,
-               min(duration) FILTER (reached > floor(0.1 * (calls - 1))) AS low,
-               min(duration) FILTER (reached > ceil(0.9 * (calls - 1))) AS high
-        FROM ranked GROUP BY process, name, shape HAVING high > 0),
-    placed AS (
+    WITH placed AS (
         SELECT *, ntile({BLOCKS}) OVER (PARTITION BY process, name ORDER BY at_ns, duration)
             AS block FROM raw.compared WHERE name NOT NULL)
-    SELECT name, count(*),
-           sum(duration::DOUBLE),
-           sum(least(duration, high + {_FENCE_SPREADS} * (high - low)::DOUBLE))
-    FROM placed LEFT JOIN fences USING (process, name, shape)
+    SELECT name, count(*), sum(duration::DOUBLE), sum(least(duration::DOUBLE, fence_ns))
+    FROM placed LEFT JOIN raw.fences ON alike = {_LIKE}
     GROUP BY name, block ORDER BY name, block"""
 
 
@@ -80,6 +67,7 @@ def measure(store: Store, step_name: str | None, kept: Mapping[str, range] | Non
         store.database.execute(f"""CREATE OR REPLACE TABLE raw.compared AS
             SELECT events.* FROM ({events}) events LEFT JOIN {later} USING (process)
             WHERE {is_outside_later_steps("at_ns")}""")
+        _make_fences(store)
         rows += [(kind, *row) for row in store.rows(_BLOCKS)]
     launching = {name for kind, name, *_ in rows if kind == RANGE_GPU}
     idle_share = _idle_share(steps)
@@ -104,6 +92,19 @@ def measure(store: Store, step_name: str | None, kept: Mapping[str, range] | Non
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
         run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
     return run
+
+
+def _make_fences(store: Store) -> None:
+    tally = Tally()
+    for batch in store.batches(
+        f"SELECT {_LIKE} AS alike, duration FROM raw.compared WHERE shape NOT NULL"
+    ):
+        tally.add_durations(batch["alike"] >> 32, batch["alike"], batch["duration"])
+    figures = tally.figures(percentiles=(10, 90))
+    figures = figures[figures["upper"] > 0]
+    alike = figures["major"].astype(np.int64) << 32 | figures["minor"].astype(np.uint32)
+    fences = figures["upper"] + _FENCE_SPREADS * (figures["upper"] - figures["lower"])
+    make_table(store, "fences", {"alike": alike, "fence_ns": np.ceil(fences).clip(max=2.0**62)})
 
 
 def _assumed_noise(

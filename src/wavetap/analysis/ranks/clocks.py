@@ -4,6 +4,7 @@ A wall clock can be wrong by many steps. But no two steps are exactly as long, s
 host's collectives fit those of another's in one place only.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ def _fit(known: Integers, own: Integers, by_wall_ns: int | None) -> _Fit | None:
     offset_ns = min(rivals, key=lambda ns: (-len(rivals[ns]), abs(ns - (by_wall_ns or 0))))
     misses = rivals[offset_ns]
     centre_ns = int(_middle(misses))
-    scatter_ns = int(np.quantile(abs(misses - centre_ns), 0.95, method="higher"))
+    scatter_ns = math.ceil(np.quantile(abs(misses - centre_ns), 0.95))
     # With steps that are all alike, another pairing is as good.
     others = [abs(ns - offset_ns) for ns in rivals if 2 * abs(ns - offset_ns) > gap_ns]
     return _Fit(max([scatter_ns, *others]), offset_ns + centre_ns, len(misses))
@@ -108,8 +109,9 @@ def _candidates(known: Integers, own: Integers, by_wall_ns: int | None) -> Integ
 
 
 def _middle(values: Integers) -> Integers:
-    """The median along the last axis, without a float's rounding."""
-    return np.sort(values)[..., values.shape[-1] // 2]
+    """The median along the last axis, in whole nanoseconds."""
+    middle: Integers = np.rint(np.median(values, axis=-1)).astype(np.int64)
+    return middle
 
 
 def _misses(ordered: Integers, times: Integers) -> Integers:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.analysis.summary.attribution import BY_LINE, BY_OPERATOR, durations_by_origin
-from wavetap.analysis.summary.tally import COUNTED, Tally, totals
+from wavetap.common.tally import COUNTED, Tally, totals
 from wavetap.schema.tables import (
     COPY,
     EVENTS,
@@ -62,6 +62,7 @@ class Summary:
 
     def __init__(self, tally: Tally, texts: TextTable, devices: Sequence[DeviceUse]) -> None:
         self._figures, self._texts, self.devices = tally.figures(), texts, devices
+        self.counted = tally.counted  # Keyed by the texts of category and name.
 
     def __bool__(self) -> bool:
         return bool(len(self._figures))
@@ -89,7 +90,7 @@ class Summary:
         for first in range(0, len(order), _ROWS_AT_ONCE):
             rows = figures[order[first : first + _ROWS_AT_ONCE]]
             for name, row in zip(self._texts.of(rows["minor"]), rows.tolist(), strict=True):
-                _, _, calls, high, low, *rest = row
+                _, _, calls, high, low, *rest, _ = row
                 total = high << 64 | low
                 share = 100 * total / all_ns if all_ns else 0.0
                 yield Statistics(category, name, calls, total, total / calls, share, *rest)

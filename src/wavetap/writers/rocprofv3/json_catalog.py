@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from wavetap.common.symbols import bare_name
+from wavetap.common.tally import Figures
 from wavetap.schema.rocprofv3_agents import Facts, record_of_facts
 from wavetap.schema.tables import TABLES, TEXT
 from wavetap.trace.store import Store
-from wavetap.writers.rocprofv3.statistics import Durations, Statistics, combined
+from wavetap.writers.rocprofv3.statistics import Statistics, deviation, variance
 from wavetap.writers.rocprofv3.symbols import Symbols
 
 Record = dict[str, Any]
@@ -131,7 +132,7 @@ def kernel_symbols(store: Store, process: int, symbols: Symbols) -> Iterator[Rec
 
 
 def summary(statistics: Statistics) -> Iterator[Record]:
-    def record(row: Durations) -> Record:
+    def record(row: Figures) -> Record:
         return {
             "count": row.calls,
             "sum": row.total,
@@ -139,11 +140,11 @@ def summary(statistics: Statistics) -> Iterator[Record]:
             "min": row.least,
             "max": row.most,
             "mean": row.mean,
-            "stddev": row.deviation,
-            "variance": row.variance,
+            "stddev": deviation(row),
+            "variance": variance(row),
         }
 
-    for domain, names in statistics.items():
+    for domain, (whole, names) in statistics.items():
         operations = [{"key": name, "value": record(row)} for name, row in sorted(names.items())]
-        stats = record(combined(names.values())) | {"operations": operations}
+        stats = record(whole) | {"operations": operations}
         yield {"domain": domain.name, "stats": stats}

@@ -1,7 +1,5 @@
 """Streams a query over integers as lines of text."""
 
-import ctypes
-import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -9,14 +7,13 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.common.coded import numbered
-from wavetap.common.native import tools
+from wavetap.common.coded import Column, coded, numbered
+from wavetap.common.lines import write_columns
 from wavetap.common.progress import Advance
 from wavetap.trace.store import Store
 
 # Kernel names can be kilobytes long, and each row may have another.
 _ROWS_AT_ONCE = 1 << 15
-_BUFFER_BYTES = 1 << 20
 
 
 class Value(NamedTuple):
@@ -63,30 +60,11 @@ def write_lines(
     store: Store, pieces: Sequence[Value | str], source: str, file: BinaryIO, advance: Advance
 ) -> None:
     """Each row gives all the pieces in turn. A text stands for itself."""
-    buffer = bytearray(_BUFFER_BYTES)
     for batch in _batches(store, [piece for piece in pieces if isinstance(piece, Value)], source):
         columns = iter(batch)
-        arrays = [array for piece in pieces for array in _arrays(piece, columns)]
-        addresses = np.array([0 if a is None else a.ctypes.data for a in arrays], np.uintp)
-        row, count = ctypes.c_int64(), len(batch[0])
-        while row.value < count:
-            place = np.frombuffer(buffer, np.uint8).ctypes.data, len(buffer)
-            rest = ctypes.byref(row), count
-            if size := tools().wavetap_lines(addresses.ctypes.data, len(pieces), *rest, *place):
-                file.write(memoryview(buffer)[:size])
-            else:
-                buffer = bytearray(2 * len(buffer))
-        advance(count)
+        write_columns(file, [p if isinstance(p, str) else _spelt(p, next(columns)) for p in pieces])
+        advance(len(batch[0]))
 
 
-def _arrays(piece: Value | str, columns: Iterator[NDArray[Any]]) -> list[NDArray[Any] | None]:
-    """A Piece of native/tools/lines.cpp."""
-    if isinstance(piece, str):
-        places, texts = None, [piece.encode()]
-    elif piece.spell:
-        distinct, places = numbered(next(columns))
-        texts = [piece.spell(number).encode() for number in distinct.tolist()]
-    else:
-        return [next(columns), None, None]
-    ends = np.fromiter(itertools.accumulate(map(len, texts), initial=0), np.int64)
-    return [places, np.frombuffer(b"".join([*texts, b"\0"]), np.uint8), ends]
+def _spelt(value: Value, column: NDArray[Any]) -> Column:
+    return coded(column).converted(value.spell) if value.spell else column

@@ -2,69 +2,60 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
 from wavetap.common.csv_text import quoted
+from wavetap.common.tally import Figures, Tally
 from wavetap.schema.rocprofv3 import DOMAINS, Domain
 from wavetap.trace.store import Store
 from wavetap.writers.output import Outputs
 from wavetap.writers.rocprofv3.events import events_of
 
 _COLUMNS = "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev"
-# Durations are squared in two halves, since even a 128-bit sum of squares could overflow.
-_HALF = 1 << 31
+_WHOLE = 2**31 - 1  # In place of a name, and after them all.
 
 
-class Durations(NamedTuple):
-    calls: int
-    total: int
-    squares: int
-    least: int
-    most: int
-
-    @property
-    def mean(self) -> float:
-        return self.total / self.calls
-
-    @property
-    def variance(self) -> float:
-        """Rounded as rocprofv3's is, so that the last digits agree, unless that loses accuracy."""
-        degrees = max(self.calls - 1, 1)
-        exact = float((self.squares - Fraction(self.total**2, self.calls)) / degrees)
-        rounded = (float(self.squares) - float(self.total**2) / self.calls) / degrees
-        return rounded if math.isclose(rounded, exact, rel_tol=1e-12) else exact
-
-    @property
-    def deviation(self) -> float:
-        return math.sqrt(self.variance)
-
-    def percent_of(self, total: int) -> float:
-        return self.total / total * 100 if total else 0.0
+class DomainStatistics(NamedTuple):
+    whole: Figures
+    names: dict[str, Figures]
 
 
-Statistics = dict[Domain, dict[str, Durations]]
+Statistics = dict[Domain, DomainStatistics]
 
 
-def combined(parts: Iterable[Durations]) -> Durations:
-    calls, totals, squares, leasts, mosts = zip(*parts, strict=True)
-    return Durations(sum(calls), sum(totals), sum(squares), min(leasts), max(mosts))
+def variance(row: Figures) -> float:
+    """Rounded as rocprofv3's is, so that the last digits agree, unless that loses accuracy."""
+    rounded = (float(row.squares) - float(row.total**2) / row.calls) / max(row.calls - 1, 1)
+    return rounded if math.isclose(rounded, row.deviation**2, rel_tol=1e-12) else row.deviation**2
+
+
+def deviation(row: Figures) -> float:
+    return math.sqrt(variance(row))
+
+
+def percent(row: Figures, total: int) -> float:
+    return row.total / total * 100 if total else 0.0
 
 
 def statistics_by_process(store: Store, process: str = "process") -> dict[int, Statistics]:
     """Only domains that have events are there."""
     found: dict[int, Statistics] = {}
     for domain in DOMAINS:
-        rows = store.rows(f"""
-            SELECT {process}, coalesce(label, {store.text_id("")}), count(*), sum(duration),
-                   min(duration), max(duration), sum(high * high), sum(high * low), sum(low * low)
-            FROM (SELECT process, label, end_ns - start_ns AS duration,
-                         (duration // {_HALF})::HUGEINT AS high, duration % {_HALF} AS low
-                  FROM ({events_of(store, domain)})) GROUP BY 1, 2""")
-        for owner, label, calls, total, least, most, highs, crossed, lows in rows:
-            squares = highs * _HALF**2 + 2 * crossed * _HALF + lows
-            names = found.setdefault(owner, {}).setdefault(domain, {})
-            names[store.texts[label]] = Durations(calls, total, squares, least, most)
+        tally = Tally()
+        for batch in store.batches(
+            f"""SELECT {process} AS owner, coalesce(label, {store.text_id("")}) AS label,
+            end_ns - start_ns AS duration FROM ({events_of(store, domain)})"""
+        ):
+            for labels in (batch["label"], np.full_like(batch["label"], _WHOLE)):
+                tally.add_durations(batch["owner"], labels, batch["duration"])
+        names: dict[str, Figures] = {}
+        for owner, label, row in tally.rows():
+            if label == _WHOLE:
+                found.setdefault(owner, {})[domain], names = DomainStatistics(row, names), {}
+            else:
+                names[store.texts[label]] = row
     return found
 
 
@@ -73,8 +64,9 @@ def statistics_of(store: Store) -> Statistics:
 
 
 def write_files(statistics: Statistics, outputs: Outputs) -> None:
-    files = {domain.file: statistics.get(domain, {}) for domain in DOMAINS}
-    files["domain"] = {domain.name: combined(rows.values()) for domain, rows in statistics.items()}
+    files: dict[str, dict[str, Figures]] = {domain.file: {} for domain in DOMAINS}
+    files |= {domain.file: own.names for domain, own in statistics.items()}
+    files["domain"] = {domain.name: own.whole for domain, own in statistics.items()}
     for name, rows in files.items():
         outputs.replaces(f"{name}_stats.csv")
         if rows:
@@ -82,13 +74,13 @@ def write_files(statistics: Statistics, outputs: Outputs) -> None:
                 file.writelines(f"{','.join(cells)}\n".encode() for cells in _table(rows))
 
 
-def _table(rows: Mapping[str, Durations]) -> Iterable[Iterable[str]]:
+def _table(rows: Mapping[str, Figures]) -> Iterable[Iterable[str]]:
     yield map(quoted, _COLUMNS.split())
     total = sum(row.total for row in rows.values())
     for name, row in sorted(rows.items(), key=lambda item: (-item[1].total, item[0])):
-        share = _percent(row.percent_of(total))
+        share = _percent(percent(row, total))
         numbers = row.calls, row.total, _real(row.mean), share, row.least, row.most
-        yield quoted(name), *map(str, numbers), _real(row.deviation)
+        yield quoted(name), *map(str, numbers), _real(deviation(row))
 
 
 def _real(value: float) -> str:

@@ -1,11 +1,14 @@
-"""Feeds native/tools/tally.cpp, which has the same layouts. Rows are keyed by two small numbers."""
+"""Exact statistics of durations, in bounded memory. Every summary is a layout of these figures.
+
+It feeds native/tools/tally.cpp, which has the same layouts. Rows are keyed by two 32-bit numbers.
+"""
 
 import ctypes
 import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,10 +22,25 @@ COUNTED = np.dtype([*_KEY, ("duration", "<i8"), ("count", "<i8")])
 _FIGURES = np.dtype(
     [*_KEY, ("calls", "<i8"), ("total_high", "<i8"), ("total_low", "<u8")]
     + [(name, "<i8") for name in ("min", "max")]
-    + [(name, "<f8") for name in ("stddev", "median", "p99")]
+    + [(name, "<f8") for name in ("stddev", "lower", "upper")]
+    + [("squares", np.longdouble)],
+    align=True,
 )
 _COVERAGE = np.dtype([*_KEY, *((name, "<i8") for name in ("covered", "first", "last", "overrun"))])
 _READ_ROWS = 1 << 16
+
+
+class Figures(NamedTuple):
+    calls: int
+    total: int
+    least: int
+    most: int
+    deviation: float  # Of a sample, and 0 for one call.
+    squares: int  # Their sum, to 64 binary digits.
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.calls
 
 
 class Tally:
@@ -47,9 +65,21 @@ class Tally:
     ) -> None:
         self._add(tools().wavetap_tally_intervals, major, minor, starts, ends)
 
-    def figures(self) -> NDArray[np.void]:
-        """In the order of `major`."""
-        return self._result(tools().wavetap_tally_figures, _FIGURES)
+    def figures(self, percentiles: tuple[int, int] = (50, 99)) -> NDArray[np.void]:
+        """In the order of `major`, with the percentiles as `lower` and `upper`.
+
+        These are interpolated linearly between the nearest two durations, as NumPy's are.
+        """
+        return self._result(tools().wavetap_tally_figures, _FIGURES, *percentiles)
+
+    def rows(self) -> Iterator[tuple[int, int, Figures]]:
+        """The two keys, and their figures as Python's numbers."""
+        figures = self.figures()
+        for first in range(0, len(figures), _READ_ROWS):
+            for row in figures[first : first + _READ_ROWS].tolist():
+                minor, major, calls, high, low, least, most, deviation, _, _, squares = row
+                total = high << 64 | low
+                yield major, minor, Figures(calls, total, least, most, deviation, int(squares))
 
     def coverage(self) -> Iterator[tuple[int, int, int, int]]:
         """The two keys, the length of the intervals' union, and their span."""
@@ -84,9 +114,11 @@ class Tally:
         add(self._handle, len(keys), keys.ctypes.data, *addresses)
         self._check()
 
-    def _result(self, get: Callable[..., int], row: np.dtype[np.void]) -> NDArray[np.void]:
+    def _result(
+        self, get: Callable[..., int], row: np.dtype[np.void], *options: int
+    ) -> NDArray[np.void]:
         first = ctypes.c_void_p()
-        count = get(self._handle, ctypes.byref(first))
+        count = get(self._handle, ctypes.byref(first), *options)
         self._check()
         memory: Any = (ctypes.c_char * (count * row.itemsize)).from_address(first.value or 0)
         memory.owner = self
