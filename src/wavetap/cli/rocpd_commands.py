@@ -19,7 +19,6 @@ from wavetap.readers import read_inputs
 from wavetap.readers.package_index import PACKAGE_SUFFIX
 from wavetap.rocpd import csv_layout, summary
 from wavetap.rocpd.inputs import open_runs, scratch_database
-from wavetap.rocpd.merge import merge
 from wavetap.rocpd.results import save, save_csv, without_blobs
 from wavetap.rocpd.runs import (
     MOST_ATTACHED,
@@ -189,6 +188,8 @@ def run_query(arguments: argparse.Namespace) -> None:
     with _runs(arguments) as runs, ExitStack() as stack:
         inputs = [*_files_of(runs), *filter(None, [arguments.script])]
         if len({run.file for run in runs}) > MOST_ATTACHED:
+            from wavetap.rocpd.merge import merge
+
             merged = stack.enter_context(scratch_database())
             merge(runs, merged, tell)
             runs = runs_in(merged, merged)
@@ -225,6 +226,8 @@ def _read_script(path: Path) -> str:
 
 
 def run_merge(arguments: argparse.Namespace) -> None:
+    from wavetap.rocpd.merge import merge
+
     path = _named_file(arguments, ".db")
     # Merging into one of the inputs adds to it. That one is then moved aside like any other file.
     is_whole = chosen_selection(arguments) == Selection()

@@ -31,8 +31,12 @@ Column = Coded | NDArray[np.int64]
 
 def numbered(numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The different integers in order, and each one's place among them. Dense ones need no sort."""
-    if not len(numbers) or int(numbers.max()) - int(least := numbers.min()) > 4 * len(numbers):
+    if not len(numbers) or int(most := numbers.max()) - int(least := numbers.min()) > 4 * len(
+        numbers
+    ):
         return np.unique(numbers, return_inverse=True)
+    if most == least:
+        return numbers[:1].copy(), np.zeros(len(numbers), np.intp)
     offsets = (numbers - least).astype(np.intp, copy=False)
     is_present = np.bincount(offsets) > 0
     distinct = np.flatnonzero(is_present).astype(numbers.dtype) + least

@@ -115,7 +115,7 @@ class _Gathering:
                 places = _places(kind, text(_STRING, name), extdata, options)
             return list(self._keys(places, processes.get(pid, first_process)))
 
-        pid = "t.pid" if options.by_rank else "NULL"
+        pid = "t.pid" if options.by_rank else "0"
         for domain, source, columns in _sources():
             values = ["t.end - t.start", pid, *columns]
             for durations, *described in batches(run, connection, values, source):
@@ -137,8 +137,11 @@ class _Gathering:
         distinct = (coded(taken(column, examples)) for column in columns)
         cells = ([values[code] for code in codes.tolist()] for values, codes in distinct)
         for layer in itertools.zip_longest(*map(keys, *cells), fillvalue=(-1, -1)):
-            groups, names = np.array(layer, np.int32).T.take(kinds, axis=1)
-            rows = (groups >= 0) & ~np.ma.getmask(durations)
+            groups, names = (
+                np.array(own, np.int32).take(kinds) for own in zip(*layer, strict=True)
+            )
+            is_counted = (groups >= 0) & ~np.ma.getmaskarray(durations)
+            rows = slice(None) if is_counted.all() else is_counted
             self._tally.add_durations(groups[rows], names[rows], np.asarray(durations)[rows])
 
     def rows(self) -> dict[_Group, list[list[Any]]]:
