@@ -47,7 +47,7 @@ class Durations {
   void add(int64_t count, const int64_t* key, const int64_t* value, const int64_t* weight) {
     constexpr int64_t kAhead = 16;
     for (int64_t row = 0; row < count; ++row) {
-      if (2 * used_ >= slots_.size()) make_room();
+      if (4 * used_ >= 3 * slots_.size()) make_room();
       if (row + kAhead < count) {
         __builtin_prefetch(&slots_[home(key[row + kAhead], value[row + kAhead])]);
       }
@@ -171,18 +171,18 @@ class Intervals {
         runs.spill(held_.data(), held_.size());
         held_.clear();
       }
-      Entry* last = held_.empty() ? nullptr : &held_.back();
-      if (last && last->key == key[row] && last->value <= start[row] &&
-          start[row] <= last->weight && last->weight <= end[row]) {
-        last->weight = end[row];
-      } else {
-        held_.push_back({key[row], start[row], end[row]});
-      }
+      // Work comes nearly in order, so this mostly leaves nothing to sort.
+      Entry entry{key[row], start[row], end[row]};
+      size_t at = held_.size(), least = at - std::min(at, kMostPassed);
+      for (held_.push_back(entry); at > least && entry < held_[at - 1]; --at)
+        held_[at] = held_[at - 1];
+      held_[at] = entry;
     }
+    coverage_.clear();
   }
 
   const std::vector<Coverage>& coverage() {
-    coverage_.clear();
+    if (!coverage_.empty()) return coverage_;
     sort();
     runs.rewind(held_.data(), held_.size());
     for (Entry entry; runs.next(entry);) {
@@ -201,6 +201,8 @@ class Intervals {
   SortedRuns runs;
 
  private:
+  static constexpr size_t kMostPassed = 4;
+
   void sort() {
     if (!std::is_sorted(held_.begin(), held_.end())) std::sort(held_.begin(), held_.end());
   }

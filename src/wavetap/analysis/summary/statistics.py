@@ -20,11 +20,12 @@ from wavetap.schema.tables import (
     tables_of,
 )
 from wavetap.trace.overlong import OVERLAP_SLACK_NS, believable
-from wavetap.trace.store import Columns, Store
+from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
 
 _FIRST_CATEGORIES = [KERNEL, COPY, MEMSET, BY_OPERATOR, BY_LINE, "marker"]
 _ROWS_AT_ONCE = 4096
+_NO_DEVICE = -(2**31)  # For NULL, which does not fit into a key.
 
 
 class Statistics(NamedTuple):
@@ -138,38 +139,43 @@ def summarise_parts(parts: Iterable[Durations]) -> Summary:
 
 def _tallied(store: Store) -> Tally:
     """Durations by category and name, and the intervals of work by process and device."""
-    tally = Tally()
+    tally, work = Tally(), tables_of(Role.WORK)
+    for table in work:
+        _add(tally, store, table)
+    # A kernel that outlasts a later one on its queue also does so on its device.
+    if tally.worst_overrun() > OVERLAP_SLACK_NS and _may_overrun(store):
+        tally = Tally()
+        for table in work:
+            _add(tally, store, table, believable(store, table.name))
     for table in tables_of(*EVENTS):
-        for batch in _events(store, table):
-            start, end = batch["start_ns"], batch["end_ns"]
-            is_timed = (start != NULL) & (end >= start)
-            if table.role is Role.WORK:
-                is_placed = is_timed & (batch["device"] != NULL)
-                tally.add_intervals(
-                    *_rows(is_placed, batch["process"], batch["device"], start, end)
-                )
-            if table.category:
-                categories = np.broadcast_to(store.text_id(table.category), len(start))
-            else:
-                categories = batch["category"]
-            if table.is_launched:
-                is_timed &= categories != store.text_id(SYNC_CATEGORY)
-            is_named = (batch[table.label] != NULL) & (categories != NULL)
-            tally.add_durations(
-                *_rows(is_timed & is_named, categories, batch[table.label], end - start)
-            )
+        if table.role is not Role.WORK:
+            _add(tally, store, table)
     for query in durations_by_origin(store):
         for batch in store.batches(query):
             tally.add_durations(*batch.values())
     return tally
 
 
-def _events(store: Store, table: Table) -> Iterator[Columns]:
+def _add(tally: Tally, store: Store, table: Table, source: str | None = None) -> None:
     names = [table.label, *table.times, *["category"] * (not table.category)]
     names += ["process", "device"] * (table.role is Role.WORK)
-    if table.name == "kernels" and _may_overrun(store):
-        return store.batches(f"SELECT {', '.join(names)} FROM {believable(store, table.name)}")
-    return store.scan(table.name, *names)
+    query = f"SELECT {', '.join(names)} FROM {source}"
+    for batch in store.batches(query) if source else store.scan(table.name, *names):
+        start, end = batch["start_ns"], batch["end_ns"]
+        is_timed = (start != NULL) & (end >= start)
+        if table.role is Role.WORK:
+            devices = np.maximum(batch["device"], _NO_DEVICE)
+            tally.add_intervals(*_rows(is_timed, batch["process"], devices, start, end))
+        if table.category:
+            categories = np.broadcast_to(store.text_id(table.category), len(start))
+        else:
+            categories = batch["category"]
+        if table.is_launched:
+            is_timed &= categories != store.text_id(SYNC_CATEGORY)
+        is_named = (batch[table.label] != NULL) & (categories != NULL)
+        tally.add_durations(
+            *_rows(is_timed & is_named, categories, batch[table.label], end - start)
+        )
 
 
 def _may_overrun(store: Store) -> bool:
