@@ -79,6 +79,17 @@ WAVETAP_EXPORT int64_t wavetap_texts_number(TextTable* table, const char* text, 
   return table->number_of({text, size_t(bytes)}, adds);
 }
 
+WAVETAP_EXPORT void wavetap_texts_number_all(TextTable* table, const char* joined,
+                                             const int32_t* bounds, int64_t count,
+                                             int64_t* numbers) {
+  std::string_view previous;
+  for (int64_t row = 0; row < count; ++row) {
+    std::string_view text(joined + bounds[row], bounds[row + 1] - bounds[row]);
+    numbers[row] = row && text == previous ? numbers[row - 1] : table->number_of(text, true);
+    previous = text;
+  }
+}
+
 // The text follows its 32-bit length.
 WAVETAP_EXPORT const char* wavetap_texts_place(TextTable* table, int64_t number) {
   return (*table)[number].data() - sizeof(uint32_t);

@@ -1,7 +1,7 @@
 """Opens an input whether or not it is gzipped, as bytes, as text, or as a file to seek in."""
 
-import codecs
 import io
+import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -95,19 +95,9 @@ def read_head(path: Path, on_damage: OnDamage | None = None) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def encoding_of(first_bytes: bytes) -> str:
-    """By the byte-order mark, or else by where the zeros are in the first, ASCII, character."""
-    if first_bytes.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if first_bytes.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = (first_bytes[:1] == b"\0", first_bytes[1:2] == b"\0")
-    return {(False, True): "utf-16-le", (True, False): "utf-16-be"}.get(zeros, "utf-8-sig")
-
-
 def head_text(first_bytes: bytes) -> str:
     """For recognising a text format, whatever its encoding."""
-    return first_bytes.decode(encoding_of(first_bytes), errors="replace")
+    return first_bytes.decode(json.detect_encoding(first_bytes), errors="replace")
 
 
 @contextmanager
@@ -118,10 +108,11 @@ def open_text(
     on_damage: OnDamage | None = None,
 ) -> Iterator[TextIO]:
     """UTF-8, UTF-16 or UTF-32, without the byte-order mark. Line ends stay as they are."""
-    with open_bytes(path, advance, on_damage) as file:
-        encoding = encoding_of(file.peek(4))
-        with io.TextIOWrapper(file, encoding, errors, newline="") as text:
-            yield text
+    with (
+        open_bytes(path, advance, on_damage) as file,
+        io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors, newline="") as text,
+    ):
+        yield text
 
 
 @contextmanager

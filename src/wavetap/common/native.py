@@ -41,6 +41,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_texts_free": (None, [_POINTER]),
     "wavetap_texts_count": (_INTEGER, [_POINTER]),
     "wavetap_texts_number": (_INTEGER, [_POINTER, ctypes.c_char_p, _INTEGER, _INTEGER]),
+    "wavetap_texts_number_all": (None, [_POINTER, _POINTER, _POINTER, _INTEGER, _POINTER]),
+    "wavetap_whole_numbers": (None, [_POINTER, _POINTER, _INTEGER, _POINTER, _POINTER]),
     "wavetap_texts_place": (_POINTER, [_POINTER, _INTEGER]),
     "wavetap_texts_join": (None, [_POINTER, _POINTER, _INTEGER, _POINTER, _POINTER]),
     "wavetap_texts_order": (None, [_POINTER, _POINTER, _INTEGER, _POINTER]),

@@ -52,6 +52,14 @@ class TextTable:
             _cache(self._numbers, text, number := self._find(text, adds=True))
         return number
 
+    def number_all(self, joined: NDArray[np.uint8], bounds: NDArray[np.int32]) -> NDArray[np.int64]:
+        """The same for texts in UTF-8, laid out as in Arrow."""
+        numbers = np.empty(len(bounds) - 1, np.int64)
+        arguments = joined.ctypes.data, bounds.ctypes.data, len(numbers), numbers.ctypes.data
+        with self._lock:
+            self._tools.wavetap_texts_number_all(self._handle, *arguments)
+        return numbers
+
     def of(self, numbers: NDArray[Any]) -> Iterator[str]:
         """For many, this is five times as fast as asking for each."""
         for start in range(0, len(numbers), _MOST_CACHED):

@@ -43,6 +43,8 @@ _LAYOUTS = [
     Layout("memsets", ("operation", "agent_id", "bytes", "value")),
     Layout("pc_samples", ("sample_timestamp", "instruction"), (), "instruction_comment"),
 ]
+# Every layout has one of these words, and most lines of other files have none.
+_ANY_SIGN = re.compile("name|node|operation|direction|function|timestamp", re.IGNORECASE)
 # From older rocprofv3, from rocpd, and from rocprof-compute.
 _ALIASES = {
     "group_segment_size": "lds_block_size",
@@ -55,7 +57,6 @@ _ALIASES = {
     "accum_vgpr": "accum_vgpr_count",
     "sgpr": "sgpr_count",
 }
-_DELIMITERS = ",;\t|"
 # A spreadsheet's title, or its `sep=` line, may come first.
 MOST_LINES_ABOVE = 20
 
@@ -66,6 +67,7 @@ class Header(NamedTuple):
     columns: list[str]  # As we know them.
     delimiter: str
     line_number: int
+    line_end: str
     is_padded: bool  # With spaces around the delimiters.
     is_as_written: bool  # A spreadsheet would have taken the quotes off.
 
@@ -74,17 +76,18 @@ def find_header(path: Path, lines: Iterable[str]) -> Header | None:
     """Takes no more lines than it needs."""
     is_named = bool(FILE_NAME.fullmatch(path.name))
     for number, line in zip(range(1, MOST_LINES_ABOVE + 2), lines, strict=False):
-        for delimiter in _DELIMITERS:
-            if delimiter in line and (
-                header := _header(line.rstrip("\r\n"), delimiter, number, is_named)
-            ):
-                return header
+        if header := _header(line, number, is_named):
+            return header
     return None
 
 
-def _header(line: str, delimiter: str, number: int, is_named: bool) -> Header | None:
+def _header(line: str, number: int, is_named: bool) -> Header | None:
+    if not _ANY_SIGN.search(line):
+        return None
+    text = line.rstrip("\r\n")
     try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        delimiter = csv.Sniffer().sniff(text, ",;\t|").delimiter
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return None
     titles = [cell.strip() for cell in cells]
@@ -104,7 +107,8 @@ def _header(line: str, delimiter: str, number: int, is_named: bool) -> Header | 
     if not fitting:
         return None
     is_padded = f"{delimiter} " in line or f" {delimiter}" in line
-    return Header(fitting[0], titles, columns, delimiter, number, is_padded, line[0] == '"')
+    end = line[len(text) :] or "\n"
+    return Header(fitting[0], titles, columns, delimiter, number, end, is_padded, line[0] == '"')
 
 
 def recognises(path: Path, head: bytes) -> bool:

@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.readers.rocprofv3.csv_cells import Cells, masked
-from wavetap.readers.rocprofv3.rows import converted, store_agents
+from wavetap.common.coded import Coded, Column, alike_rows, coded, repeated
+from wavetap.common.csv_text import unguarded
+from wavetap.readers.rocprofv3.csv_cells import Cells, integers_of
+from wavetap.readers.rocprofv3.rows import store_agents
 from wavetap.schema import rocprofv3_agents
 from wavetap.schema.rocprofv3_agents import Facts
 from wavetap.trace.store import Store
@@ -42,42 +45,42 @@ class Owners:
             name: cells.integers(name, limits.get(name, 1 << 63), name in needed).tolist()
             for name in numbers
         }
-        columns |= {name: cells.values(name, cells.text) for name in rocprofv3_agents.NAMES}
-        columns["agent_type"] = cells.values("agent_type", lambda cell: cell.strip().upper())
+        texts = dict.fromkeys(rocprofv3_agents.NAMES, unguarded)
+        texts |= {"agent_type": lambda cell: cell.strip().upper(), "guid": str.strip}
+        for name, convert in texts.items():
+            values, codes = cells.values(name, convert)
+            columns[name] = [values[code] for code in codes]
+        guids, pids = columns.pop("guid"), cells.integers("process_id").tolist()
         cells.unread.clear()
-        for owner, *values in zip(self._named_owners(cells), *columns.values(), strict=True):
+        for guid, pid, *values in zip(guids, pids, *columns.values(), strict=True):
             facts = dict(zip(columns, values, strict=True))
             if facts["node_id"] is None:
                 cells.notice("agents without a Node_Id are left out")
             else:
-                self._agents.setdefault(owner, {})[facts["node_id"]] = facts
+                self._agents.setdefault((guid, pid or None), {})[facts["node_id"]] = facts
         for agents in self._agents.values():
             counts: Counter[str] = Counter()
             for _, facts in sorted(agents.items()):
                 facts["logical_node_type_id"] = counts[facts["agent_type"]]
                 counts[facts["agent_type"]] += 1
 
-    def _named_owners(self, cells: Cells) -> list[Owner]:
-        pids = np.ma.masked_equal(cells.integers("process_id"), 0).tolist()
-        return list(zip(cells.values("guid", str.strip), pids, strict=True))
-
     def processes(self, cells: Cells, tids: NDArray[Any] | None, path: Path) -> NDArray[np.int64]:
         names_process = "process_id" in cells
 
-        def process(key: tuple[Owner, int | None]) -> int:
-            (guid, pid), tid = key
+        def process(guid: str, pid: int | None, tid: int | None) -> int:
             if not names_process:
                 if (guid, tid) in self._threads:
                     return self._threads[guid, tid or 0]
                 named = [known for known in self._processes if known[0] == guid]
                 pid = named[0][1] if len(named) == 1 else None
-            number = self._process((guid, pid), path)
+            number = self._process((guid, pid or None), path)
             if tid:
                 self._threads[guid, tid] = number
             return number
 
-        threads = [None] * cells.count if tids is None else tids.tolist()
-        return np.array(converted(zip(self._named_owners(cells), threads, strict=True), process))
+        owners = cells.values("guid", str.strip), cells.integers("process_id")
+        threads = repeated(None, cells.count) if tids is None else tids
+        return integers_of(_for_each_combination(process, *owners, threads))
 
     def _process(self, owner: Owner, path: Path) -> int:
         if owner not in self._processes:
@@ -103,8 +106,10 @@ class Owners:
                 raise ValueError("not an agent, such as `Agent 1` or `GPU 0`")
             return None
 
-        labels = zip(processes.tolist(), cells.values(name, parse), strict=True)
-        return masked(converted(labels, lambda key: key[1] and self._device(key[0], *key[1])))
+        def device(process: int, agent: tuple[str, int] | None) -> int | None:
+            return self._device(process, *agent) if agent else None
+
+        return integers_of(_for_each_combination(device, processes, cells.values(name, parse)))
 
     def _device(self, process: int, label: str, number: int) -> int:
         """`Agent N`, like the bare number of older versions, is by default a logical node."""
@@ -138,3 +143,11 @@ class Owners:
             source = bytes(self._sources[process]).decode(errors="backslashreplace")
             self._store.insert_rows("processes", [{"pid": pid, "source": source}], process)
             store_agents(self._store, self._agents_of(process).values(), process)
+
+
+def _for_each_combination(convert: Callable[..., Any], *columns: Column) -> Coded:
+    """Calls it in the order in which the combinations first appear, which numbers the processes."""
+    backwards = [Coded(values, codes[::-1]) for values, codes in map(coded, columns)]
+    rows, groups = alike_rows(backwards)
+    results = [convert(*(values[codes[row]] for values, codes in backwards)) for row in rows[::-1]]
+    return Coded(results[::-1], groups[::-1])

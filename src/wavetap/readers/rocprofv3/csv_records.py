@@ -1,156 +1,205 @@
-"""Splits the lines under a CSV header into rows, whether or not their quotes are escaped."""
+"""Splits the lines under a CSV header into columns, a block of the file at a time.
+
+DuckDB takes the blocks in which each line is a well-formed row. The others go row by row, since
+rocprofv3 does not escape the quotes in a name, and no library knows where such a name ends.
+"""
 
 import csv
+import functools
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TextIO
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TextIO
 
+import duckdb
+import nanoarrow
+import numpy as np
+from numpy.typing import NDArray
+
+from wavetap.common import limits
 from wavetap.readers.reader import Reading
 from wavetap.readers.rocprofv3.csv_header import Header
 
 # docs/formats.md states this.
 MOST_ROW_CHARACTERS = 16 << 20
-_BLOCK_CHARACTERS = 2 << 20
+_BLOCK_CHARACTERS = 4 << 20
+_MOST_THREADS = 3  # More would wait for the one that stores the rows.
 _MOST_LINES_OF_UNESCAPED_NAME = 200
-_END_OF_FILE_MARK = "\x1a"  # Some Windows programs still write it.
+_BLANK = " \t\xa0\x1a"  # Some Windows programs still end a file with the last.
+
+
+class Texts(NamedTuple):
+    """A column's cells in UTF-8, laid out as in Arrow."""
+
+    joined: NDArray[np.uint8]
+    bounds: NDArray[np.int32]
+
+    def without(self, rows: Sequence[int]) -> "Texts":
+        lengths = np.diff(self.bounds)
+        is_kept = np.isin(np.arange(len(lengths)), rows, invert=True)
+        bounds = np.cumsum(np.append(0, lengths[is_kept]), dtype=np.int32)
+        return Texts(self.joined[np.repeat(is_kept, lengths)], bounds)
 
 
 class Block(NamedTuple):
-    rows: list[list[str]]
-    line_numbers: Sequence[int]
+    columns: list[Texts]
+    line_numbers: NDArray[np.int64]
 
-
-class BadRow(Exception):
-    def __init__(self, line_number: int, cause: str) -> None:
-        super().__init__(f"line {line_number}: {cause}")
+    def without(self, rows: Sequence[int]) -> "Block":
+        columns = [column.without(rows) for column in self.columns]
+        return Block(columns, np.delete(self.line_numbers, rows))
 
 
 class Records:
     def __init__(self, reading: Reading, file: TextIO, header: Header) -> None:
         self._reading, self._file, self._header = reading, file, header
-        self._width = len(header.columns)
-        self._unescaped = _unescaped_row(header)
-        self._lines: list[str] = []
-        self._first_number = header.line_number + 1
+        self._next_number = header.line_number + 1
+        self._left: list[str] = []  # Lines of a row that may go on in the next block.
         self._first_fault = ""
         self._fault_count = 0
         # The number of a last line that has no line end, and so may have been cut.
         self.unended_line: int | None = None
-        csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
+        csv.field_size_limit(max(csv.field_size_limit(), 3 * MOST_ROW_CHARACTERS))
 
-    def blocks(self) -> Iterator[Block]:
-        while self._read_more():
-            block = self._plain_block() or self._careful_block()
-            self._first_number += len(self._lines)
-            self._lines = []
-            if block.rows:
-                yield block
+    def blocks(self) -> Generator[Block, None, None]:
+        for text, columns in self._split_ahead():
+            if columns and not self._left:
+                first = self._next_number
+                self._next_number += len(columns[0].bounds) - 1
+                yield Block(columns, np.arange(first, self._next_number))
+            else:
+                yield self._row_by_row(text)
+        yield self._row_by_row("")
         if self._fault_count:
             self._reading.damaged(f"{self._first_fault} (bad rows in all: {self._fault_count:,})")
 
-    def reject(self, fault: BadRow) -> None:
+    def reject(self, line_number: int, cause: str, count: int = 1) -> None:
         """Returns only if the user asked to go on without such rows."""
         if not self._reading.salvage:
-            self._reading.damaged(str(fault))
-        self._first_fault = self._first_fault or str(fault)
-        self._fault_count += 1
+            self._reading.damaged(f"line {line_number}: {cause}")
+        self._first_fault = self._first_fault or f"line {line_number}: {cause}"
+        self._fault_count += count
 
-    def _read_more(self) -> bool:
-        text = self._file.read(_BLOCK_CHARACTERS)
-        rest = self._file.readline(MOST_ROW_CHARACTERS)
-        self._lines += io.StringIO(text + rest, newline="").readlines()
-        last_number = self._first_number + len(self._lines) - 1
-        if len(rest) == MOST_ROW_CHARACTERS:
-            limit = f"{MOST_ROW_CHARACTERS >> 20} MiB"
-            raise self._reading.error(f"line {last_number}: longer than the limit of {limit}")
-        if text and not self._lines[-1].endswith(("\n", "\r")):
-            self._lines[-1] = self._lines[-1].removesuffix(_END_OF_FILE_MARK)
-            self.unended_line = last_number
-        return bool(text)
+    def _split_ahead(self) -> Iterator[tuple[str, list[Texts] | None]]:
+        threads = min(limits.database_threads(), _MOST_THREADS)
+        ahead: deque[tuple[str, Future[list[Texts] | None]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            while (text := self._file.read(_BLOCK_CHARACTERS)) or ahead:
+                if text:
+                    text += self._file.readline(MOST_ROW_CHARACTERS)
+                    ahead.append((text, pool.submit(_split, _parser(), text, self._header)))
+                if not text or len(ahead) > threads:
+                    text, columns = ahead.popleft()
+                    yield text, columns.result()
 
-    def _reader(self, lines: Iterator[str] | list[str]) -> Iterator[list[str]]:
-        header = self._header
-        return csv.reader(
-            lines, delimiter=header.delimiter, strict=True, skipinitialspace=header.is_padded
-        )
-
-    def _plain_block(self) -> Block | None:
-        """The usual case, in bulk: every line is a well-formed row."""
-        try:
-            rows = list(self._reader(self._lines))
-        except csv.Error:
-            return None
-        if len(rows) != len(self._lines) or set(map(len, rows)) != {self._width}:
-            return None
-        if self._header.titles in rows or [""] * self._width in rows or self._header.is_padded:
-            return None
-        return Block(rows, range(self._first_number, self._first_number + len(rows)))
-
-    def _careful_block(self) -> Block:
-        rows, numbers, index = [], [], 0
-        while index < len(self._lines):
-            try:
-                row, line_count = self._row_at(index)
-            except BadRow as fault:
-                self.reject(fault)
-                row, line_count = [], 1
-            # Files joined with `cat` repeat their header.
-            if any(map(str.strip, row)) and row[1:] != self._header.titles[1:]:
+    def _row_by_row(self, text: str) -> Block:
+        """An empty text is the end of the file."""
+        lines = self._left + io.StringIO(self._in_unicode(text), newline="").readlines()
+        first, rows, numbers, index = self._next_number, [], [], 0
+        if lines and not lines[-1].endswith(("\n", "\r")):
+            self.unended_line = first + len(lines) - 1
+        unescaped = _unescaped_row(self._header)
+        while index < len(lines):
+            row, count, cause = self._row_at(lines, index)
+            may_go_on = len(lines) - index <= max(count, _MOST_LINES_OF_UNESCAPED_NAME)
+            if cause and (found := unescaped and _unescaped_row_at(unescaped, lines, index)):
+                row, count = found
+            elif cause and may_go_on and text:
+                break
+            elif cause:
+                is_cut = first + index == self.unended_line
+                self.reject(first + index, "truncated: " * is_cut + cause)
+                row, count = [], 1
+            if row and row[1:] != self._header.titles[1:]:  # `cat` repeats the header.
                 rows.append(row)
-                numbers.append(self._first_number + index)
-            index += line_count
-        return Block(rows, numbers)
+                numbers.append(first + index)
+            index += count
+        self._left, self._next_number = lines[index:], first + index
+        for number, line in [*enumerate(lines[-1:], first + len(lines) - 1), (first + index, "".join(self._left))]:
+            if len(line) >= MOST_ROW_CHARACTERS:
+                limit = f"{MOST_ROW_CHARACTERS >> 20} MiB"
+                raise self._reading.error(f"line {number}: longer than the limit of {limit}")
+        return Block(list(map(_as_texts, zip(*rows, strict=True))), np.array(numbers, np.int64))
 
-    def _lines_from(self, first: int) -> Iterator[str]:
-        characters = 0
-        for index in itertools.count(first):
-            if characters > MOST_ROW_CHARACTERS or not (
-                index < len(self._lines) or self._read_more()
-            ):
-                return
-            characters += len(self._lines[index])
-            yield self._lines[index]
-
-    def _row_at(self, index: int) -> tuple[list[str], int]:
-        """The row that starts there, and how many lines it takes."""
-        line = self._lines[index]
-        if self._header.is_padded:  # The csv module allows no space after a closing quote.
-            self._lines[index] = re.sub(
-                rf'" +(?={re.escape(self._header.delimiter)}|\s*$)', '"', line
+    def _in_unicode(self, text: str) -> str:
+        escaped = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        if escaped != text:
+            self._reading.store.notice(
+                f"{self._reading.path}: bytes that are not UTF-8 appear as \\xNN; if a spreadsheet "
+                "saved this file, save it as CSV UTF-8"
             )
-        reader = self._reader(self._lines_from(index))
+        return escaped
+
+    def _row_at(self, lines: list[str], index: int) -> tuple[list[str], int, str]:
+        """The row that starts there, if it is not blank; its lines; and what is wrong with it."""
+        header, width = self._header, len(self._header.columns)
+        reader = csv.reader(
+            map(lines.__getitem__, range(index, len(lines))),
+            delimiter=header.delimiter,
+            strict=True,
+            skipinitialspace=header.is_padded,
+        )
         try:
             row = next(reader)
-            line_count: int = reader.line_num  # type: ignore[attr-defined]
-            if self._header.is_padded:
-                row = [cell.strip() for cell in row]
-            if not any(map(str.strip, row)) or (
-                len(row) >= self._width and not any(map(str.strip, row[self._width :]))
-            ):
-                return row[: self._width], line_count
-            cause = f"{len(row)} cells where the header has {self._width}"
         except csv.Error:
-            cause = "a quote is out of place or never closed"
-        if found := self._unescaped_row_at(index):
-            return found
-        number = self._first_number + index
-        raise BadRow(number, f"truncated: {cause}" if number == self.unended_line else cause)
+            return [], reader.line_num, "a quote is out of place or never closed"
+        if not "".join(row).strip(_BLANK):
+            return [], reader.line_num, ""
+        if len(row) < width or "".join(row[width:]).strip(_BLANK):
+            return [], reader.line_num, f"{len(row)} cells where the header has {width}"
+        cells = [cell.strip() for cell in row] if header.is_padded else row
+        return cells[:width], reader.line_num, ""
 
-    def _unescaped_row_at(self, index: int) -> tuple[list[str], int] | None:
-        if self._unescaped is None:
-            return None
-        text = ""
-        lines = itertools.islice(self._lines_from(index), _MOST_LINES_OF_UNESCAPED_NAME)
-        for count, line in enumerate(lines, start=1):
-            if text and self._unescaped.fullmatch(line):
-                break  # A row of its own, which a cut row before it must not swallow.
-            text += line
-            if match := self._unescaped.fullmatch(text):
-                cells = match.groups()
-                return [cell[1:-1] if cell[:1] == '"' else cell for cell in cells], count
+
+@functools.cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    """Without its cache of files, since descriptors' numbers come again."""
+    return duckdb.connect(config={"threads": 1, "enable_external_file_cache": False})
+
+
+def _split(parser: duckdb.DuckDBPyConnection, text: str, header: Header) -> list[Texts] | None:
+    """None unless each line is a row."""
+    data = np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)
+    line_end = ord(header.line_end[-1])
+    # DuckDB would read the name `a" "b` as `a b`.
+    has_gap = ((data[:-1] == ord('"')) & (data[1:] == ord(" "))).any()
+    if has_gap or header.is_padded or data[-1] != line_end:
         return None
+    names = [f"c{place}" for place in range(len(header.columns))]
+    title = header.titles[-1].replace("'", "''")
+    with tempfile.TemporaryFile(buffering=0) as file, parser.cursor() as cursor:
+        data.tofile(file)
+        query = f"""FROM read_csv('/proc/self/fd/{file.fileno()}', auto_detect = false,
+                header = false, columns = {dict.fromkeys(names, "VARCHAR")}, parallel = false,
+                delim = '{header.delimiter}', quote = '"', escape = '"',
+                new_line = {header.line_end!r},
+                max_line_size = {len(data) + 8}, buffer_size = {len(data) + 8})
+            WHERE coalesce({', '.join(reversed(names))}) <> '{title}'"""
+        try:
+            batches = list(nanoarrow.c_array_stream(cursor.sql(query)))
+        except duckdb.InvalidInputException:
+            return None
+    # Empty rows and repeated headers are missing, and so is a last row with an open quote, which
+    # DuckDB drops without a word.
+    if list(map(len, batches)) != [np.count_nonzero(data == line_end)]:
+        return None
+    return list(map(_from_arrow, batches[0].view().children))
+
+
+def _from_arrow(view: Any) -> Texts:
+    """A copy, since a view does not keep its batch alive."""
+    bounds = np.frombuffer(view.buffer(1), np.int32, len(view) + 1)
+    return Texts(np.frombuffer(view.buffer(2), np.uint8, bounds[-1]).copy(), bounds.copy())
+
+
+def _as_texts(cells: Sequence[str]) -> Texts:
+    encoded = list(map(str.encode, cells))
+    bounds = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return Texts(np.frombuffer(b"".join(encoded), np.uint8), bounds)
 
 
 def _unescaped_row(header: Header) -> re.Pattern[str] | None:
@@ -166,3 +215,16 @@ def _unescaped_row(header: Header) -> re.Pattern[str] | None:
     if header.layout.free_text != "product_name" and place + 1 < len(cells):
         cells[place + 1] = f"({bare})"
     return re.compile(rf"{delimiter.join(cells)}\r?\n?", re.DOTALL)
+
+
+def _unescaped_row_at(
+    pattern: re.Pattern[str], lines: list[str], index: int
+) -> tuple[list[str], int] | None:
+    text = ""
+    for count, line in enumerate(lines[index : index + _MOST_LINES_OF_UNESCAPED_NAME], start=1):
+        if text and pattern.fullmatch(line):
+            break  # A row of its own, which a cut row before it must not swallow.
+        text += line
+        if match := pattern.fullmatch(text):
+            return [cell[1:-1] if cell[:1] == '"' else cell for cell in match.groups()], count
+    return None

@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
@@ -22,9 +22,8 @@ from wavetap.readers.rocprofv3.csv_header import (
     Header,
     find_header,
 )
-from wavetap.readers.rocprofv3.csv_numbers import Numbers
 from wavetap.readers.rocprofv3.csv_owners import Owners
-from wavetap.readers.rocprofv3.csv_records import BadRow, Block, Records
+from wavetap.readers.rocprofv3.csv_records import Block, Records
 from wavetap.readers.rocprofv3.csv_tables import Rows
 from wavetap.readers.rocprofv3.rows import Events
 from wavetap.trace.store import Columns
@@ -93,7 +92,6 @@ class _FileReader:
     ) -> None:
         self._reading, self._header, self._owners, self._events = reading, header, owners, events
         self._records = Records(reading, file, header)
-        self._numbers = Numbers(header.delimiter)
         self._unread: set[str] = set()
         self._times_look_rounded: bool | None = False if header.is_as_written else None
 
@@ -105,23 +103,22 @@ class _FileReader:
         for name, count in Counter(header.columns).items():
             if name and count > 1:
                 raise self._reading.error(f"the column {name.title()} appears {count} times")
-        for block in self._records.blocks():
-            self._read_block(block)
+        with closing(self._records.blocks()) as blocks:
+            for block in blocks:
+                self._read_block(block)
         self._report()
 
     def _read_block(self, block: Block) -> None:
-        while block.rows:
-            cells = Cells(self._reading, self._header, self._numbers, block)
+        while len(block.line_numbers):
+            cells = Cells(self._reading, self._header, block)
             try:
                 if self._header.layout.holds == AGENTS:
                     self._owners.add_agents(cells)
                 else:
                     self._store_events(cells, block)
             except BadCells as bad:
-                for fault in bad.faults.values():
-                    self._records.reject(fault)
-                kept = [index for index in range(cells.count) if index not in bad.faults]
-                block = Block([block.rows[i] for i in kept], [block.line_numbers[i] for i in kept])
+                self._records.reject(block.line_numbers[bad.rows[0]], bad.cause, len(bad.rows))
+                block = block.without(bad.rows)
             else:
                 self._unread |= cells.unread
                 return
@@ -136,7 +133,7 @@ class _FileReader:
     def _check_times(self, columns: Columns, block: Block) -> None:
         starts, ends, last = columns["start_ns"], columns["end_ns"], block.line_numbers[-1]
         if last == self._records.unended_line and ends[-1] < starts[-1]:
-            raise BadCells({len(ends) - 1: BadRow(last, "truncated: it ends before its start")})
+            raise BadCells([len(ends) - 1], "truncated: it ends before its start")
         if self._times_look_rounded is not False:
             times = np.concatenate([np.ma.compressed(starts), np.ma.compressed(ends)])
             self._times_look_rounded = bool(
@@ -154,7 +151,5 @@ class _FileReader:
             messages.append(
                 "every time ends in 0; a spreadsheet may have rounded them to 15 digits"
             )
-        if self._numbers.has_rounded_reals:
-            messages.append("a spreadsheet has rounded some counter values to a few digits")
         for message in messages:
             self._reading.store.notice(f"{self._reading.path}: {message}")
