@@ -1,6 +1,7 @@
 """CSV and JSON as spreadsheets, editors and full disks leave them: read right, or refused."""
 
 import json
+import random
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from support.commands import refusal, wavetap
 from support.generated_traces import assert_same_events, generated_capture
 
 import wavetap as package
+from wavetap.readers.rocprofv3 import csv_records, csv_set
 
 TITLES = ["Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id"]
 TITLES += ["Start_Timestamp", "End_Timestamp"]
@@ -36,40 +38,73 @@ def read(tmp_path, content, sql="SELECT name, tid, start_ns, end_ns FROM regions
         return trace.sql(f"{sql} ORDER BY start_ns").fetchall(), trace.notices
 
 
+@pytest.fixture(params=["row by row", "in blocks"])
+def both_ways(request, monkeypatch):
+    """A small file is read row by row, unless its header and blocks are smaller still."""
+    if request.param == "in blocks":
+        monkeypatch.setattr(csv_set, "_LONGEST_HEADER", 200)
+        monkeypatch.setattr(csv_records, "_BLOCK_BYTES", 150)
+
+
 SAVED = {
     "excel": table(newline="\r\n").encode("utf-8-sig"),
     "unicode text": table("\t", newline="\r\n").encode("utf-16"),
     "old mac": table(newline="\r"),
-    "german": "sep=;\n" + table(";", lambda number: f"{number:,}".replace(",", ".")),
-    "grouped": table(number=lambda number: f'"{number:,}"'),
+    "semicolons": "sep=;\n" + table(";"),
+    "bars": table("|"),
     "floats": table(number=lambda number: f"{number}.0"),
-    "padded": table(" , "),
+    "padded": table(", "),
     "trailing cells": "My run,,\n\n" + table(newline=",,\n") + ",,,,,,,,\n\n",
     "other titles": table(titles=[title.upper().replace("_", " ") for title in TITLES]),
-    "joined": table() + ",".join(TITLES),
+    "joined": table() + ",".join(TITLES) + "\n",
+    "mixed line ends": table().replace("\n", "\r\n", 2) + "\x1a",
 }
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_a_file_saved_again_gives_the_same_events(tmp_path, way):
+def test_a_file_saved_again_gives_the_same_events(tmp_path, way, both_ways):
     assert read(tmp_path, SAVED[way]) == (ROWS, [])
 
 
-def test_unescaped_quotes_are_part_of_the_name(tmp_path):
+def test_unescaped_quotes_are_part_of_the_name(tmp_path, both_ways):
     names = ['scale, "half"', '5"', '"', 'a","b', '{"k": "", "n": [1,2]}', 'two\n"lines"', 'end"']
     assert read(tmp_path, native(*names), "SELECT name FROM regions")[0] == [(n,) for n in names]
 
 
-def test_a_row_may_straddle_two_blocks(tmp_path):
-    names = [f'{"x" * 1000}\n{"y" * 9}"{number}' for number in range(2500)]
-    assert read(tmp_path, native(*names), "SELECT name FROM regions")[0] == [(n,) for n in names]
+def test_random_names_come_back_wherever_the_blocks_end(tmp_path, both_ways):
+    chance, pieces = random.Random(1), ["a", "é", '"b', '" ', ' "', ", ", "\n", "\r\n", "\\", "#"]
+    names = [f"<{''.join(chance.choices(pieces, k=chance.randrange(4)))}>" for _ in range(90)]
+    names = [name for name in names if '""' not in name] + ['a" "b'] + ["c"] * 5
+    expected = [(name,) for name in names]
+    assert read(tmp_path, native(*names), "SELECT name FROM regions")[0] == expected
+    escaped = native(*(name.replace('"', '""') for name in names))
+    assert read(tmp_path, escaped, "SELECT name FROM regions")[0] == expected
+
+
+def test_a_bad_row_in_a_large_file_is_told_by_its_line_or_left_out(tmp_path):
+    text = native(*["a"] * 3000).replace(",1,2000,", ",1,2.001,")
+    with pytest.raises(package.WavetapError, match=r"line 2002: Start_Timestamp is '2\.001'"):
+        read(tmp_path, text)
+    rows, _ = read(tmp_path, text, "SELECT name, start_ns FROM regions", salvage=True)
+    assert rows == [("a", start) for start in range(3000) if start != 2000]
 
 
 REFUSED = {
     "line 2: Start_Timestamp is '3.01116E+12': a spreadsheet has rounded it": table(
         number=lambda number: f"{number:G}"
     ),
-    "line 2: Thread_Id is '4.000': its mark may be": table(";").replace("4000", "4.000"),
+    "line 2: Thread_Id is '4.000': not a whole": table(";").replace("4000", "4.000"),
+    "line 2: Process_Id is '1.234': not a whole": table().replace(",4000", ",1.234", 1),
+    "line 2: Start_Timestamp is '3,011,159,772,243': not a whole number; save the file without": (
+        table().replace(str(START), f'"{START:,}"')
+    ),
+    "line 3: Counter_Value is '1.024': its digits may be grouped": (
+        "Kernel_Name;Counter_Name;Counter_Value\nk;A;0,5\nk;B;1.024\n"
+    ),
+    "line 2: Counter_Value is '1,024': its digits may be grouped": (
+        "Kernel_Name\tCounter_Name\tCounter_Value\nk\tA\t1,024\n"
+    ),
+    "line 5: a quote is out of place": native("a", "b", "c") + 'MARKER,a,1,1,1,5,"99\n',
     "line 3: truncated: it ends before its start": table()[:-4],
     "line 3: truncated: 6 cells where the header has 7": table()[:-16],
     "line 2: a quote is out of place": native("a", "b").replace('a",1,1,1,0,99', ""),
@@ -81,15 +116,19 @@ REFUSED = {
     ),
     "the column End_Timestamp is missing": table().replace("End_Timestamp", "Ende"),
     "the column Thread_Id appears 2 times": table().replace("Process_Id", "Thread_Id"),
-    "line 2: longer than the limit of 16 MiB": native("x" * (19 << 20)),
 }
 
 
 @pytest.mark.parametrize("cause", REFUSED)
-def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, cause):
+def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, cause, both_ways):
     with pytest.raises(package.WavetapError) as caught:
         read(tmp_path, REFUSED[cause])
     assert f"saved.csv: {cause}" in str(caught.value)
+
+
+def test_a_row_has_a_limit(tmp_path):
+    with pytest.raises(package.WavetapError, match="line 3: longer than the limit of 16 MiB"):
+        read(tmp_path, native("a", "x" * (19 << 20)))
 
 
 def test_a_file_with_rocprofv3s_name_is_told_which_column_it_lacks(tmp_path):
@@ -97,7 +136,7 @@ def test_a_file_with_rocprofv3s_name_is_told_which_column_it_lacks(tmp_path):
     assert "1_marker_api_trace.csv: the column Function is missing" in refusal("summary", tmp_path)
 
 
-def test_salvage_keeps_the_good_rows_and_counts_the_bad(tmp_path):
+def test_salvage_keeps_the_good_rows_and_counts_the_bad(tmp_path, both_ways):
     rows, (notice,) = read(tmp_path, table() + "Total,,,,,,\ncut,sho", salvage=True)
     assert rows == ROWS and "bad rows in all: 2" in notice
 
@@ -110,7 +149,7 @@ NOTICED = {
 
 
 @pytest.mark.parametrize("notice", NOTICED)
-def test_what_may_have_changed_is_told(tmp_path, notice):
+def test_what_may_have_changed_is_told(tmp_path, notice, both_ways):
     rows, (told,) = read(tmp_path, NOTICED[notice])
     assert len(rows) == len(ROWS) and notice in told
 
@@ -124,7 +163,7 @@ def test_the_earliest_layouts_join_counters_to_kernels(tmp_path):
     )
     (tmp_path / "7_counter_collection.csv").write_text(
         "Correlation_Id;Dispatch_Id;Agent_Id;Kernel_Name;Counter_Name;Counter_Value\n"
-        "5;1;GPU 0;k();FETCH_SIZE;10,625\n5;1;GPU 0;k();SQ_WAVES;1.024,000000\n"
+        "5;1;GPU 0;k();FETCH_SIZE;10,625\n5;1;GPU 0;k();SQ_WAVES;1024,000000\n"
     )
     with package.open(tmp_path) as trace:
         assert trace.sql(

@@ -1,5 +1,6 @@
 """Opens an input whether or not it is gzipped, as bytes, as text, or as a file to seek in."""
 
+import codecs
 import io
 import json
 import shutil
@@ -113,6 +114,14 @@ def open_text(
         io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors, newline="") as text,
     ):
         yield text
+
+
+@contextmanager
+def open_utf8(path: Path, advance: Advance | None = None) -> Iterator[Any]:
+    """The same as bytes in UTF-8, for a parser that takes those. A byte-order mark may be left."""
+    with open_bytes(path, advance) as file:
+        encoding = json.detect_encoding(file.peek(4))
+        yield file if "utf-8" in encoding else codecs.EncodedFile(file, "utf-8", encoding)
 
 
 @contextmanager

@@ -42,6 +42,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_texts_count": (_INTEGER, [_POINTER]),
     "wavetap_texts_number": (_INTEGER, [_POINTER, ctypes.c_char_p, _INTEGER, _INTEGER]),
     "wavetap_texts_number_all": (None, [_POINTER, _POINTER, _POINTER, _INTEGER, _POINTER]),
+    "wavetap_plain_lines": (_INTEGER, [_POINTER, _INTEGER]),
     "wavetap_whole_numbers": (None, [_POINTER, _POINTER, _INTEGER, _POINTER, _POINTER]),
     "wavetap_texts_place": (_POINTER, [_POINTER, _INTEGER]),
     "wavetap_texts_join": (None, [_POINTER, _POINTER, _INTEGER, _POINTER, _POINTER]),

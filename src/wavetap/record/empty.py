@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,6 @@ from wavetap.trace.store import Store
 _GPU_DEVICE_FILES = ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"]
 # These have a daemon start the real program, or give it another environment.
 _HANDING_OVER = ["docker", "podman", "kubectl", "ssh", "sudo", "su", "sbatch", "qsub"]
-_PT_INTERP = 3
 
 
 def causes(command: Sequence[str], domains: Sequence[str]) -> Iterator[str]:
@@ -37,12 +35,11 @@ def causes(command: Sequence[str], domains: Sequence[str]) -> Iterator[str]:
 
 
 def _is_static(program: Path) -> bool:
-    with suppress(OSError, struct.error, OverflowError), program.open("rb") as file:
-        head = file.read(64)
-        if head.startswith(b"\x7fELF\x02\x01"):
-            table, entry_bytes, count = struct.unpack_from("<Q14xHH", head, 32)
-            kinds = (os.pread(file.fileno(), 4, table + i * entry_bytes) for i in range(count))
-            return struct.pack("<I", _PT_INTERP) not in kinds
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with suppress(OSError, ELFError, OverflowError, ValueError), program.open("rb") as file:
+        return not any(ELFFile(file).iter_segments("PT_INTERP"))
     return False
 
 

@@ -67,7 +67,6 @@ class Header(NamedTuple):
     columns: list[str]  # As we know them.
     delimiter: str
     line_number: int
-    line_end: str
     is_padded: bool  # With spaces around the delimiters.
     is_as_written: bool  # A spreadsheet would have taken the quotes off.
 
@@ -76,7 +75,7 @@ def find_header(path: Path, lines: Iterable[str]) -> Header | None:
     """Takes no more lines than it needs."""
     is_named = bool(FILE_NAME.fullmatch(path.name))
     for number, line in zip(range(1, MOST_LINES_ABOVE + 2), lines, strict=False):
-        if header := _header(line, number, is_named):
+        if header := _header(line.rstrip("\r\n"), number, is_named):
             return header
     return None
 
@@ -84,10 +83,9 @@ def find_header(path: Path, lines: Iterable[str]) -> Header | None:
 def _header(line: str, number: int, is_named: bool) -> Header | None:
     if not _ANY_SIGN.search(line):
         return None
-    text = line.rstrip("\r\n")
     try:
-        delimiter = csv.Sniffer().sniff(text, ",;\t|").delimiter
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        delimiter = csv.Sniffer().sniff(line, ",;\t|").delimiter
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return None
     titles = [cell.strip() for cell in cells]
@@ -107,8 +105,7 @@ def _header(line: str, number: int, is_named: bool) -> Header | None:
     if not fitting:
         return None
     is_padded = f"{delimiter} " in line or f" {delimiter}" in line
-    end = line[len(text) :] or "\n"
-    return Header(fitting[0], titles, columns, delimiter, number, end, is_padded, line[0] == '"')
+    return Header(fitting[0], titles, columns, delimiter, number, is_padded, line[0] == '"')
 
 
 def recognises(path: Path, head: bytes) -> bool:

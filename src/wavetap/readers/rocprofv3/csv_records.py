@@ -1,19 +1,18 @@
 """Splits the lines under a CSV header into columns, a block of the file at a time.
 
-DuckDB takes the blocks in which each line is a well-formed row. The others go row by row, since
-rocprofv3 does not escape the quotes in a name, and no library knows where such a name ends.
+DuckDB takes the blocks in which each line is a well-formed row. The others, and small files, go
+through the csv module row by row: rocprofv3 does not escape the quotes in a name, and no library
+knows where such a name ends.
 """
 
 import csv
 import functools
 import io
-import itertools
 import re
 import tempfile
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TextIO
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, NamedTuple
 
 import duckdb
 import nanoarrow
@@ -21,13 +20,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.common import limits
+from wavetap.common.native import tools
+from wavetap.errors import system_error
 from wavetap.readers.reader import Reading
 from wavetap.readers.rocprofv3.csv_header import Header
 
 # docs/formats.md states this.
-MOST_ROW_CHARACTERS = 16 << 20
-_BLOCK_CHARACTERS = 4 << 20
-_MOST_THREADS = 3  # More would wait for the one that stores the rows.
+MOST_ROW_BYTES = 16 << 20
+_BLOCK_BYTES = 8 << 20
+_MOST_THREADS = 2  # More would wait for the one that stores the rows.
 _MOST_LINES_OF_UNESCAPED_NAME = 200
 _BLANK = " \t\xa0\x1a"  # Some Windows programs still end a file with the last.
 
@@ -55,25 +56,28 @@ class Block(NamedTuple):
 
 
 class Records:
-    def __init__(self, reading: Reading, file: TextIO, header: Header) -> None:
-        self._reading, self._file, self._header = reading, file, header
+    def __init__(self, reading: Reading, header: Header, start: bytes, file: BinaryIO) -> None:
+        """`start` is what was read beyond the header."""
+        self._reading, self.header, self._file = reading, header, file
+        self._rest = start  # Read, and in no block yet.
         self._next_number = header.line_number + 1
         self._left: list[str] = []  # Lines of a row that may go on in the next block.
         self._first_fault = ""
         self._fault_count = 0
         # The number of a last line that has no line end, and so may have been cut.
         self.unended_line: int | None = None
-        csv.field_size_limit(max(csv.field_size_limit(), 3 * MOST_ROW_CHARACTERS))
+        csv.field_size_limit(max(csv.field_size_limit(), 3 * MOST_ROW_BYTES))
 
     def blocks(self) -> Generator[Block, None, None]:
-        for text, columns in self._split_ahead():
+        for data, columns in self._split_ahead():
             if columns and not self._left:
                 first = self._next_number
                 self._next_number += len(columns[0].bounds) - 1
                 yield Block(columns, np.arange(first, self._next_number))
             else:
-                yield self._row_by_row(text)
-        yield self._row_by_row("")
+                yield self._row_by_row(data)
+        self._limit_row(len(self._rest))
+        yield self._row_by_row(memoryview(self._rest), is_last=True)
         if self._fault_count:
             self._reading.damaged(f"{self._first_fault} (bad rows in all: {self._fault_count:,})")
 
@@ -84,59 +88,66 @@ class Records:
         self._first_fault = self._first_fault or f"line {line_number}: {cause}"
         self._fault_count += count
 
-    def _split_ahead(self) -> Iterator[tuple[str, list[Texts] | None]]:
-        threads = min(limits.database_threads(), _MOST_THREADS)
-        ahead: deque[tuple[str, Future[list[Texts] | None]]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            while (text := self._file.read(_BLOCK_CHARACTERS)) or ahead:
-                if text:
-                    text += self._file.readline(MOST_ROW_CHARACTERS)
-                    ahead.append((text, pool.submit(_split, _parser(), text, self._header)))
-                if not text or len(ahead) > threads:
-                    text, columns = ahead.popleft()
-                    yield text, columns.result()
+    def _limit_row(self, length: int) -> None:
+        if length >= MOST_ROW_BYTES:
+            limit = f"{MOST_ROW_BYTES >> 20} MiB"
+            raise self._reading.error(f"line {self._next_number}: longer than the limit of {limit}")
 
-    def _row_by_row(self, text: str) -> Block:
-        """An empty text is the end of the file."""
-        lines = self._left + io.StringIO(self._in_unicode(text), newline="").readlines()
+    def _whole_lines(self) -> Iterator[memoryview]:
+        while len(self._rest) < MOST_ROW_BYTES and (more := self._file.read(_BLOCK_BYTES)):
+            data = self._rest + more
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            self._rest = data[end:]
+            if end:
+                yield memoryview(data)[:end]
+
+    def _split_ahead(self) -> Iterator[tuple[memoryview, list[Texts] | None]]:
+        threads = min(limits.database_threads(), _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            ahead = []
+            for data in self._whole_lines():
+                ahead.append((data, pool.submit(_split, _parser(), data, self.header)))
+                if len(ahead) > threads:
+                    yield ahead[0][0], ahead.pop(0)[1].result()
+            yield from ((data, columns.result()) for data, columns in ahead)
+
+    def _row_by_row(self, data: memoryview, is_last: bool = False) -> Block:
+        lines = self._left + io.StringIO(self._decoded(data), newline="").readlines()
         first, rows, numbers, index = self._next_number, [], [], 0
         if lines and not lines[-1].endswith(("\n", "\r")):
             self.unended_line = first + len(lines) - 1
-        unescaped = _unescaped_row(self._header)
+        unescaped = _unescaped_row(self.header)
         while index < len(lines):
             row, count, cause = self._row_at(lines, index)
             may_go_on = len(lines) - index <= max(count, _MOST_LINES_OF_UNESCAPED_NAME)
             if cause and (found := unescaped and _unescaped_row_at(unescaped, lines, index)):
                 row, count = found
-            elif cause and may_go_on and text:
+            elif cause and may_go_on and not is_last:
                 break
             elif cause:
                 is_cut = first + index == self.unended_line
                 self.reject(first + index, "truncated: " * is_cut + cause)
                 row, count = [], 1
-            if row and row[1:] != self._header.titles[1:]:  # `cat` repeats the header.
+            if row and row[1:] != self.header.titles[1:]:  # `cat` repeats the header.
                 rows.append(row)
                 numbers.append(first + index)
             index += count
         self._left, self._next_number = lines[index:], first + index
-        for number, line in [*enumerate(lines[-1:], first + len(lines) - 1), (first + index, "".join(self._left))]:
-            if len(line) >= MOST_ROW_CHARACTERS:
-                limit = f"{MOST_ROW_CHARACTERS >> 20} MiB"
-                raise self._reading.error(f"line {number}: longer than the limit of {limit}")
+        self._limit_row(sum(map(len, self._left)))
         return Block(list(map(_as_texts, zip(*rows, strict=True))), np.array(numbers, np.int64))
 
-    def _in_unicode(self, text: str) -> str:
-        escaped = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        if escaped != text:
+    def _decoded(self, data: memoryview) -> str:
+        text = str(data, "utf-8", "backslashreplace")
+        if len(text.encode()) != len(data):
             self._reading.store.notice(
                 f"{self._reading.path}: bytes that are not UTF-8 appear as \\xNN; if a spreadsheet "
                 "saved this file, save it as CSV UTF-8"
             )
-        return escaped
+        return text
 
     def _row_at(self, lines: list[str], index: int) -> tuple[list[str], int, str]:
         """The row that starts there, if it is not blank; its lines; and what is wrong with it."""
-        header, width = self._header, len(self._header.columns)
+        header, width = self.header, len(self.header.columns)
         reader = csv.reader(
             map(lines.__getitem__, range(index, len(lines))),
             delimiter=header.delimiter,
@@ -161,31 +172,34 @@ def _parser() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config={"threads": 1, "enable_external_file_cache": False})
 
 
-def _split(parser: duckdb.DuckDBPyConnection, text: str, header: Header) -> list[Texts] | None:
+def _split(
+    parser: duckdb.DuckDBPyConnection, data: memoryview, header: Header
+) -> list[Texts] | None:
     """None unless each line is a row."""
-    data = np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)
-    line_end = ord(header.line_end[-1])
-    # DuckDB would read the name `a" "b` as `a b`.
-    has_gap = ((data[:-1] == ord('"')) & (data[1:] == ord(" "))).any()
-    if has_gap or header.is_padded or data[-1] != line_end:
+    # DuckDB would read the name `a" "b` as `a b`, so no quote may have a space after it.
+    lines = tools().wavetap_plain_lines(np.frombuffer(data, np.uint8).ctypes.data, len(data))
+    if lines < 0 or header.is_padded:
         return None
     names = [f"c{place}" for place in range(len(header.columns))]
     title = header.titles[-1].replace("'", "''")
-    with tempfile.TemporaryFile(buffering=0) as file, parser.cursor() as cursor:
-        data.tofile(file)
+    with tempfile.TemporaryFile() as file, parser.cursor() as cursor:
+        try:
+            file.write(data)
+            file.flush()
+        except OSError as error:
+            raise system_error(tempfile.gettempdir(), "write there", error) from error
         query = f"""FROM read_csv('/proc/self/fd/{file.fileno()}', auto_detect = false,
                 header = false, columns = {dict.fromkeys(names, "VARCHAR")}, parallel = false,
                 delim = '{header.delimiter}', quote = '"', escape = '"',
-                new_line = {header.line_end!r},
                 max_line_size = {len(data) + 8}, buffer_size = {len(data) + 8})
-            WHERE coalesce({', '.join(reversed(names))}) <> '{title}'"""
+            WHERE coalesce({", ".join(reversed(names))}) <> '{title}'"""
         try:
             batches = list(nanoarrow.c_array_stream(cursor.sql(query)))
         except duckdb.InvalidInputException:
             return None
     # Empty rows and repeated headers are missing, and so is a last row with an open quote, which
     # DuckDB drops without a word.
-    if list(map(len, batches)) != [np.count_nonzero(data == line_end)]:
+    if list(map(len, batches)) != [lines]:
         return None
     return list(map(_from_arrow, batches[0].view().children))
 

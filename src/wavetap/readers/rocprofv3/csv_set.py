@@ -1,16 +1,14 @@
 """Reads the CSV files that share a directory and a prefix, and so come from one run."""
 
-import functools
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
-from wavetap.common.files import head_text, open_text, read_head
+from wavetap.common.files import head_text, open_utf8, read_head
 from wavetap.common.progress import Advance
 from wavetap.readers.reader import Reading
 from wavetap.readers.rocprofv3.csv_cells import BadCells, Cells
@@ -19,7 +17,6 @@ from wavetap.readers.rocprofv3.csv_header import (
     FILE_NAME,
     SCRATCH,
     STATISTICS,
-    Header,
     find_header,
 )
 from wavetap.readers.rocprofv3.csv_owners import Owners
@@ -45,14 +42,14 @@ def set_of(path: Path) -> object:
 
 
 @contextmanager
-def _open(reading: Reading, advance: Advance | None) -> Iterator[tuple[TextIO, Header]]:
+def _open(reading: Reading, advance: Advance | None) -> Iterator[Records]:
     try:
-        with open_text(reading.path, advance, errors="surrogateescape") as file:
-            lines = iter(functools.partial(file.readline, _LONGEST_HEADER), "")
-            header = find_header(reading.path, lines)
-            if header is None:
+        with open_utf8(reading.path, advance) as file:
+            lines = file.read(_LONGEST_HEADER).splitlines(keepends=True)
+            texts = (line.decode("utf-8-sig", "backslashreplace") for line in lines)
+            if (header := find_header(reading.path, texts)) is None:
                 raise reading.error("its header is not that of a rocprofv3 CSV file")
-            yield file, header
+            yield Records(reading, header, b"".join(lines[header.line_number :]), file)
     except UnicodeError as error:
         raise reading.error(f"not valid text: {error}") from error
 
@@ -60,8 +57,8 @@ def _open(reading: Reading, advance: Advance | None) -> Iterator[tuple[TextIO, H
 def read(first: Reading) -> None:
     store, headers = first.store, {}
     for path in [first.path, *first.companions]:
-        with _open(replace(first, path=path), None) as (_, headers[path]):
-            pass
+        with _open(replace(first, path=path), None) as records:
+            headers[path] = records.header
     kinds = {header.layout.holds for header in headers.values()}
     if kinds <= {AGENTS, STATISTICS} and store.process_count:
         return  # They accompany another input, or another process's events.
@@ -78,8 +75,8 @@ def read(first: Reading) -> None:
     for path in sorted(headers, key=order):
         if headers[path].layout.holds != STATISTICS:
             reading = replace(first, path=path)
-            with _open(reading, reading.advance) as (file, header):
-                _FileReader(reading, file, header, owners, events).read()
+            with _open(reading, reading.advance) as records:
+                _FileReader(reading, records, owners, events).read()
     owners.store_processes(first.path, even_without_events=not store.process_count)
     if any(h.layout.holds == SCRATCH and "guid" in h.columns for h in headers.values()):
         events.merge_scratch_records()
@@ -87,13 +84,11 @@ def read(first: Reading) -> None:
 
 
 class _FileReader:
-    def __init__(
-        self, reading: Reading, file: TextIO, header: Header, owners: Owners, events: Events
-    ) -> None:
-        self._reading, self._header, self._owners, self._events = reading, header, owners, events
-        self._records = Records(reading, file, header)
+    def __init__(self, reading: Reading, records: Records, owners: Owners, events: Events) -> None:
+        self._reading, self._records, self._header = reading, records, records.header
+        self._owners, self._events = owners, events
         self._unread: set[str] = set()
-        self._times_look_rounded: bool | None = False if header.is_as_written else None
+        self._times_look_rounded: bool | None = False if self._header.is_as_written else None
 
     def read(self) -> None:
         header = self._header
