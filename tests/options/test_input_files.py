@@ -24,9 +24,9 @@ jobs:
   - <<: *first
     pmc: D
 """
-JSON = """{"jobs": [ // comment
+JSON = """{"jobs": [
   {"pmc": ["A", "B[0]"], "kernel_trace": true, "output_format": ["csv", "pftrace"]},
-  {"pmc": ["D"], "kernel_trace": "ON", "output_format": ["CSV", "pftrace"], "output_file": null,},
+  {"pmc": ["D"], "kernel_trace": "ON", "output_format": ["CSV", "pftrace"], "output_file": null}
 ]}"""
 DEFINITIONS = """\
 rocprofiler-sdk:
@@ -57,8 +57,7 @@ def test_encodings_line_ends_and_names(name, text, saved):
     for content in [
         text.replace("\n", "\r\n").encode("utf-8-sig"),
         text.replace("\n", "\r").encode("utf-16"),
-        f"```\n{text}\n```".replace(": ", ":\xa0"),
-        text.replace("comment", "café").replace("last", "café").encode("cp1252"),
+        text.replace(": ", ":\xa0"),
     ]:
         assert plans("-i", saved(name.upper(), content)) == clean
     assert plans("-i", "/dev/stdin", input=text) == clean
@@ -137,6 +136,11 @@ def test_what_is_ignored_gets_a_warning(name, text, warning, saved):
         ("-i", "a.txt", "pmc: A\nrange: 4:2", "line 2: range:"),
         ("-i", "a.txt", b"\x7fELF\x02\x01\x00\x00", "not a text file"),
         ("-i", "a.json", '{"jobs": [\n{"pmc": [A]}]}', "line 2, column 10: not valid JSON"),
+        ("-i", "a.txt", "pmc: A # café".encode("cp1252"), "not UTF-8 text; save it as that"),
+        ("-i", "a.json", '{"jobs": [ // one\n]}', "at '// one\\n]}'; JSON has no comments"),
+        ("-i", "a.json", '{"jobs": [{"pmc": "A"},]}', "last commas"),
+        ("-i", "a.yaml", "```\njobs: []\n```", "line 1: not valid YAML: found character '`'"),
+        ("-i", "a.yaml", "jobs: [{~: A}]", "a key must be a name"),
         ("-i", "a.json", "[" * 10**5, "nested too deeply"),
         ("-i", "a.json", '[{"pmc": ["A"]}]', "top-level key 'jobs'"),
         ("-i", "a.json", '{"jobs": [{"output_file": "a\\u0000"}]}', "no character"),

@@ -1,11 +1,15 @@
 """Options and variables, as the plans that --echo prints."""
 
+import argparse
+import importlib
 import re
 import sys
 
 import pytest
 from support.commands import CORPUS, REPOSITORY, needs_corpus, refusal, run, wavetap
 from support.plans import counters, plan, plans
+
+from wavetap.cli.main import COMMANDS
 
 HSA = {"hsa_core", "hsa_amd", "hsa_image", "hsa_finalizer"}
 KFD = {"kfd_page_migration", "kfd_page_mapping", "kfd_queue", "kfd_dropped_events"}
@@ -22,6 +26,16 @@ NEEDLESS = """--perfetto-backend system --perfetto-buffer-size 9 --perfetto-shme
 def test_the_reference_page_is_current():
     generated = run(sys.executable, REPOSITORY / "scripts/option_reference.py").stdout
     assert (REPOSITORY / "docs/options.md").read_text() == generated, "run make format"
+
+
+def test_every_option_of_every_command_is_a_row():
+    parsers = [argparse.ArgumentParser(add_help=False) for _ in COMMANDS]
+    for name, parser in zip(COMMANDS, parsers, strict=True):
+        importlib.import_module(f"wavetap.cli.{name.replace('-', '_')}").configure(parser)
+    for parser in parsers:
+        for action in parser._actions:
+            parsers += (action.choices or {}).values()
+            assert hasattr(action, "option") or action.option_strings in ([], ["-h", "--help"])
 
 
 @needs_corpus

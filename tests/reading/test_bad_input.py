@@ -149,5 +149,5 @@ def test_sigterm_leaves_no_file_behind(tmp_path):
 
 
 def test_bad_usage(good):
-    assert "invalid choice" in refusal("convert", good, "-f", "gif")
+    assert "is not one of pftrace" in refusal("convert", good, "-f", "gif")
     assert "unrecognized" in refusal("summary", good, "--form", "csv")

@@ -2,27 +2,20 @@ import argparse
 import shutil
 
 from wavetap.analysis.tables import TABLES
-from wavetap.cli.options import add_input_options, add_scheduler_option, run_job
+from wavetap.cli.options import FORMAT, SCHEDULER, STEP, add_input_options, run_job
+from wavetap.options.command_line import add
+from wavetap.options.forms import choice
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell, tell_notices
-from wavetap.terminal.tables import add_format_option, print_rows
+from wavetap.terminal.tables import print_rows
 
 _WIDEST = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    add_format_option(parser)
-    add_scheduler_option(parser)
-    parser.add_argument(
-        "--table",
-        choices=TABLES,
-        metavar="NAME",
-        help=f"print one table in full: {', '.join(TABLES)} (default: an overview of all, or "
-        "with --format, the findings)",
-    )
-    parser.add_argument(
-        "--step", metavar="NAME", help="the range that makes a step (default: guessed)"
-    )
+    full = "print one table in full (default: an overview of all, or with --format, the findings)"
+    add(parser, FORMAT, SCHEDULER, Option("--table", full, choice("NAME", TABLES)), STEP)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,7 +1,7 @@
 import argparse
 import textwrap
-from pathlib import Path
 
+from wavetap.cli.options import FORMAT
 from wavetap.common.isolation import ProbeError
 from wavetap.devices.gpu import Gpu, traced_domains
 from wavetap.devices.kfd_topology import live_topology, saved_topology
@@ -15,9 +15,12 @@ from wavetap.devices.pc_sampling import (
     saved_offers,
 )
 from wavetap.errors import WavetapError
+from wavetap.options.command_line import add
+from wavetap.options.forms import DIRECTORY, FILE, FLAG, number, one, several
+from wavetap.options.option import Option
 from wavetap.plan.domains import option_name
 from wavetap.terminal.messages import tell
-from wavetap.terminal.tables import add_format_option, print_rows
+from wavetap.terminal.tables import print_rows
 
 _GPU_COLUMNS = ["vendor", "index", "name", "architecture"]
 _GPU_COLUMNS += ["compute_units", "memory_bytes", "pci_address"]
@@ -25,52 +28,36 @@ _OFFER_COLUMNS = ["method", "unit", "min_interval", "max_interval"]
 _OFFER_COLUMNS += ["power_of_two", "state", "detail"]
 _TEXT_WIDTH = 100
 _NO_GPU = "no GPU was found; see `wavetap doctor`"
+# fmt: off
+_LISTINGS = [
+    Option("--pmc", "list the counters, or describe those with these names, in which * matches "
+           "anything", several("NAME", separators=None, nargs="*")),
+    Option("--pc-sampling", "list the PC-sampling configurations that each GPU offers", FLAG),
+    Option("--reserve", "the same, but reserve and release each to see that it is free; exit 1 if "
+           "none is", FLAG),
+    Option("--kfd-topology", "list the GPUs in a copy of /sys/class/kfd/kfd/topology, not this "
+           "machine's", DIRECTORY),
+]
+_SHARED = [
+    Option("--device", "only the counters of this GPU, from 0", number()),
+    Option("-E --extra-counters", "a YAML file of more definitions", one("FILE")),
+    Option("--rocm-root", "the ROCm whose counters to use", DIRECTORY),
+    Option("--cupti", "the libcupti.so whose counters to use", FILE),
+    FORMAT,
+]
+# fmt: on
 
 Listing = list[tuple[Gpu, list[Offer]]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options]\n       %(prog)s pmc-check [options] COUNTER [COUNTER ...]"
-    parser.add_argument(
-        "--pmc",
-        nargs="*",
-        metavar="NAME",
-        help="list the counters, or describe those with these names, in which * matches anything",
-    )
-    parser.add_argument(
-        "--pc-sampling",
-        action="store_true",
-        help="list the PC-sampling configurations that each GPU offers",
-    )
-    parser.add_argument(
-        "--reserve",
-        action="store_true",
-        help="the same, but reserve and release each to see that it is free; exit 1 if none is",
-    )
-    parser.add_argument(
-        "--kfd-topology",
-        type=Path,
-        metavar="DIR",
-        help="list the GPUs in a copy of /sys/class/kfd/kfd/topology, not this machine's",
-    )
-    _add_shared_options(parser)
+    add(parser, *_LISTINGS, *_SHARED)
     commands = parser.add_subparsers(dest="action", prog=parser.prog, metavar="pmc-check")
     summary = "say whether counters fit one pass, and show the passes if not; exit 1 then"
     check = commands.add_parser("pmc-check", help=summary, allow_abbrev=False)
     check.add_argument("counters", nargs="+", metavar="NAME[:device=N]")
-    for action in _add_shared_options(check):
-        action.default = argparse.SUPPRESS  # Keeps what was given before the word pmc-check.
-
-
-def _add_shared_options(parser: argparse.ArgumentParser) -> list[argparse.Action]:
-    add = parser.add_argument
-    return [
-        add("--device", type=int, metavar="N", help="only the counters of this GPU, from 0"),
-        add("-E", "--extra-counters", metavar="FILE", help="a YAML file of more definitions"),
-        add("--rocm-root", type=Path, metavar="DIR", help="the ROCm whose counters to use"),
-        add("--cupti", type=Path, metavar="FILE", help="the libcupti.so whose counters to use"),
-        add_format_option(parser),
-    ]
+    add(check, *_SHARED, sets_defaults=False)  # Keeps what was given before the word pmc-check.
 
 
 def _run_on_counters(arguments: argparse.Namespace) -> int:

@@ -2,10 +2,11 @@ import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from wavetap.cli.options import add_memory_option, add_scheduler_option, run_job
+from wavetap.cli.options import FORMAT, MEMORY_LIMIT, SCHEDULER, run_job
 from wavetap.cli.selection_options import add_selection_options
+from wavetap.options.command_line import add
 from wavetap.terminal.messages import printable
-from wavetap.terminal.tables import add_format_option, aligned_lines, print_rows
+from wavetap.terminal.tables import aligned_lines, print_rows
 
 if TYPE_CHECKING:
     from wavetap.trace.integrity import Verdict
@@ -15,9 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="a trace, or a directory of them"
     )
-    add_format_option(parser)
-    add_memory_option(parser)
-    add_scheduler_option(parser)
+    add(parser, FORMAT, MEMORY_LIMIT, SCHEDULER)
     add_selection_options(parser)
     parser.set_defaults(salvage=True)
 

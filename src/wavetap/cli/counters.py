@@ -1,24 +1,23 @@
 import argparse
 from collections.abc import Iterable, Sequence
 
-from wavetap.cli.options import add_input_options, open_inputs
+from wavetap.cli.options import FORMAT, add_input_options, open_inputs
+from wavetap.options.command_line import add
+from wavetap.options.forms import FLAG, among
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell, tell_notices
-from wavetap.terminal.tables import Row, add_format_option, print_rows
+from wavetap.terminal.tables import Row, print_rows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    shown = parser.add_mutually_exclusive_group()
-    shown.add_argument(
-        "--by",
-        choices=["kernel", "dispatch", "instance"],
-        default="kernel",
-        help="what a row stands for (default: kernel)",
+    subjects = among(["kernel", "dispatch", "instance"])
+    add(
+        parser.add_mutually_exclusive_group(),
+        Option("--by", "what a row stands for", subjects, default="kernel"),
+        Option("--rates", "a row for each kernel's bandwidth and FLOP rate", FLAG),
     )
-    shown.add_argument(
-        "--rates", action="store_true", help="a row for each kernel's bandwidth and FLOP rate"
-    )
-    add_format_option(parser)
+    add(parser, FORMAT)
 
 
 def _print_by_kernel(form: str, columns: Sequence[str], rows: Iterable[Row]) -> None:

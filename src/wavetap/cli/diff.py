@@ -6,10 +6,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wavetap.cli.options import add_input_options, open_inputs
+from wavetap.cli.options import FORMAT, STEP, add_input_options, open_inputs
 from wavetap.errors import WavetapError
+from wavetap.options.command_line import add
+from wavetap.options.forms import one, several
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell, tell_notices
-from wavetap.terminal.tables import add_format_option, print_rows
+from wavetap.terminal.tables import print_rows
 
 if TYPE_CHECKING:
     from wavetap.analysis.diff.series import Run
@@ -24,7 +27,7 @@ def _percent(word: str) -> float:
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
-        raise argparse.ArgumentTypeError(f"{word!r} is not a percentage of 0 or more, such as 3")
+        raise ValueError("is not a percentage of 0 or more, such as 3")
     return number
 
 
@@ -34,20 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "BASE and NEW may each be a directory of several runs. With --to, each input is one run."
     )
     add_input_options(parser)
-    add_format_option(parser)
-    parser.add_argument(
-        "--to", nargs="+", action="extend", metavar="NEW", help="the new runs, one input each"
-    )
-    parser.add_argument(
+    new_runs = Option("--to", "the new runs, one input each", several("NEW", separators=None))
+    gate = Option(
         "--fail-above",
-        type=_percent,
-        metavar="PERCENT",
-        help="exit 1 if the total, or a kernel, range or step with 5%% of the time, is "
-        "significantly slower and by more than this; exit 2 if the runs cannot be judged",
+        "exit 1 if the total, or a kernel, range or step with 5% of the time, is significantly "
+        "slower and by more than this; exit 2 if the runs cannot be judged",
+        one("PERCENT", _percent),
     )
-    parser.add_argument(
-        "--step", metavar="NAME", help="the range that makes a step (default: guessed)"
-    )
+    add(parser, FORMAT, new_runs, gate, STEP)
 
 
 def _read_sides(arguments: argparse.Namespace, kept: Mapping[str, range]) -> list[list["Run"]]:

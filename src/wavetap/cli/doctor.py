@@ -1,17 +1,17 @@
 import argparse
-from pathlib import Path
 
+from wavetap.cli.options import FORMAT
 from wavetap.devices.checks import run_checks
 from wavetap.devices.checks.finding import FAIL, Finding
+from wavetap.options.command_line import add
+from wavetap.options.forms import DIRECTORY
+from wavetap.options.option import Option
 from wavetap.terminal.messages import printable
-from wavetap.terminal.tables import add_format_option, aligned_lines, print_rows
+from wavetap.terminal.tables import aligned_lines, print_rows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--rocm-root", type=Path, metavar="DIR", help="the ROCm that your program uses"
-    )
-    add_format_option(parser)
+    add(parser, Option("--rocm-root", "the ROCm that your program uses", DIRECTORY), FORMAT)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,8 +1,9 @@
 import argparse
 from pathlib import Path
 
-from wavetap.cli import options
+from wavetap.cli.options import OUTPUT_DIRECTORY, OUTPUT_FILE
 from wavetap.errors import WavetapError
+from wavetap.options.command_line import add
 from wavetap.plan.room import room_to_keep
 from wavetap.record.processes import own_user_process
 from wavetap.record.snapshot import take_snapshot
@@ -15,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "recording", metavar="PID|CAPTURE", help="a recorded process, its launcher, or the capture"
     )
-    options.add_output_options(parser, default_name=None)
+    add(parser, OUTPUT_DIRECTORY, OUTPUT_FILE)
 
 
 def _folders_of_process(pid: int) -> list[Path]:

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from wavetap.cli.options import (
-    add_decoder_option,
-    add_input_options,
-    add_source_option,
-    open_inputs,
-)
+from wavetap.cli.options import DECODER, FORMAT, SOURCES, add_input_options, open_inputs
 from wavetap.errors import WavetapError
+from wavetap.options.command_line import add
+from wavetap.options.forms import among, number, one, pattern
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell, tell_notices
-from wavetap.terminal.tables import Row, add_format_option, print_rows
+from wavetap.terminal.tables import Row, print_rows
 
 if TYPE_CHECKING:
     from wavetap.analysis.hardware.hotspots import Cost, HotKernel
@@ -37,38 +35,21 @@ _COST_COLUMNS = ["percent", "samples", "hits", "latency_cycles", "stall_cycles",
 _STALL_COLUMNS = ["stalled_percent", "stall_reason", "explanation"]
 
 
-def _count(word: str) -> int:
-    if not re.fullmatch("[0-9]{1,9}", word):
-        raise argparse.ArgumentTypeError(f"{word!r} is not a number of rows")
-    return int(word)
-
-
-def _pattern(word: str) -> re.Pattern[str]:
-    try:
-        return re.compile(word)
-    except (re.error, OverflowError) as error:
-        raise argparse.ArgumentTypeError(f"{word!r} is no regular expression: {error}") from error
+# fmt: off
+_OPTIONS = [
+    Option("--by", "what a row is (default: a table shows all three, other formats instructions)",
+           among(_PLACE_COLUMNS)),
+    Option("--top", f"rows for each kernel, or 0 for all (default: {_TABLE_ROWS} in a table, else "
+           "all)", number(most=10**9)),
+    Option("--kernel", "only kernels whose names contain this",
+           one("REGEX", lambda word: re.compile(pattern(word)))),
+]
+# fmt: on
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    add_format_option(parser)
-    add_decoder_option(parser)
-    parser.add_argument(
-        "--by",
-        choices=_PLACE_COLUMNS,
-        help="what a row is (default: a table shows all three, other formats instructions)",
-    )
-    parser.add_argument(
-        "--top",
-        type=_count,
-        metavar="N",
-        help=f"rows for each kernel, or 0 for all (default: {_TABLE_ROWS} in a table, else all)",
-    )
-    parser.add_argument(
-        "--kernel", type=_pattern, metavar="REGEX", help="only kernels whose names contain this"
-    )
-    add_source_option(parser)
+    add(parser, FORMAT, DECODER, *_OPTIONS, SOURCES)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,17 +1,19 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wavetap.cli.trace_notices import tell_about_trace
 from wavetap.common import limits
 from wavetap.errors import WavetapError
-from wavetap.options.table import OPTIONS
+from wavetap.options import forms
+from wavetap.options.command_line import add, borrowed
+from wavetap.options.forms import FLAG, Form, among, one, several
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell
-from wavetap.writers import DEVICE_NUMBERINGS, FORMATS, WriteOptions, usable_format
 
 if TYPE_CHECKING:
     from wavetap.pipeline.job import Job, Request, Result
@@ -20,125 +22,45 @@ if TYPE_CHECKING:
 _NAMING = ["kernel_rename", "mangled_kernels", "truncate_kernels"]
 
 
-def _output_name(name: str) -> str:
+def output_name(name: str) -> str:
     if name.rpartition("/")[2] in ("", ".", ".."):
-        raise argparse.ArgumentTypeError(f"{name!r} names a directory; use -d for that")
+        raise ValueError("names a directory; use -d for that")
     return name
 
 
-def add_output_options(parser: argparse.ArgumentParser, default_name: str | None) -> None:
-    parser.add_argument(
-        "-d",
-        "--output-directory",
-        type=Path,
-        default=Path(),
-        metavar="DIR",
-        help="where the output goes (default: the current directory)",
-    )
-    shown = default_name or "the program's name and the time"
-    parser.add_argument(
-        "-o",
-        "--output-file",
-        type=_output_name,
-        default=default_name,
-        metavar="NAME",
-        help=f"how its name starts (default: {shown})",
-    )
+def _set_memory_limit(word: str) -> None:
+    if not limits.SMALLEST_BYTES <= (size := limits.parse_size(word)) <= limits.LARGEST_BYTES:
+        raise ValueError("is not a size from 512M to 1024T, like 4G")
+    limits.set_limits(size)
 
 
-def add_flags(group: "argparse._ActionsContainer", *keys: str) -> None:
-    """Switches of the option table, without their value, which would swallow an input."""
-    for option in (OPTIONS[key] for key in keys):
-        group.add_argument(*option.spellings.split(), action="store_true", help=option.help)
+def _scheduler_address(words: Sequence[str]) -> str:
+    if "@" in words[0] or "?" in words[0]:  # It is not repeated, since it may hold a secret.
+        raise ValueError("is refused: Dask takes no credentials in an address; set up its TLS")
+    if not words[0].strip():
+        raise ValueError("is refused: the address is empty")
+    return words[0].strip()
 
 
-def naming_options(arguments: argparse.Namespace) -> dict[str, bool]:
-    return {name: True for name in _NAMING if getattr(arguments, name, False)}
-
-
-def add_export_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("export")
-    group.add_argument(
-        "-f",
-        "--output-format",
-        nargs="+",
-        action="extend",
-        choices=FORMATS,
-        type=usable_format,
-        metavar="FORMAT",
-        help=f"formats to write: {', '.join(FORMATS)}",
-    )
-    add_flags(group, "group_by_queue")
-    group.add_argument(
-        "--annotate-args", action="store_true", help="show the arguments of calls on their slices"
-    )
-    group.add_argument(
-        "-A",
-        "--agent-index",
-        "--agent-index-value",
-        choices=DEVICE_NUMBERINGS,
-        default="relative",
-        help="how devices are numbered (default: relative)",
-    )
-
-
-def write_options(arguments: argparse.Namespace) -> WriteOptions:
-    return WriteOptions(
-        group_by_queue=bool(arguments.group_by_queue),
-        agent_index=arguments.agent_index,
-        annotate_args=bool(arguments.annotate_args),
-        show_progress=True,
-    )
-
-
-def add_source_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--source-dir",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="where the source files are, if not under the current directory; may be repeated",
-    )
-
-
-def _source_directories(arguments: argparse.Namespace) -> list[Path]:
-    directories: list[Path] = getattr(arguments, "source_dir", [])
-    for directory in directories:
-        if not directory.is_dir():
-            raise WavetapError(f"{directory}: no such directory, for --source-dir")
-    return directories
-
-
-def add_decoder_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--att-library-path",
-        type=lambda word: filter(None, word.split(":")),
-        action="extend",
-        metavar="DIR",
-        help="where AMD's thread-trace decoder is, if not in ROCm",
-    )
-
-
-class _MemoryLimit(argparse.Action):
-    def __call__(
-        self, parser: object, namespace: object, word: Any, spelling: object = None
-    ) -> None:
-        if not limits.SMALLEST_BYTES <= (size := limits.parse_size(word)) <= limits.LARGEST_BYTES:
-            raise argparse.ArgumentError(
-                self, f"{word!r} is not a size from 512M to 1024T, like 4G"
-            )
-        limits.set_limits(size)
-
-
-def add_memory_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--memory-limit",
-        action=_MemoryLimit,
-        metavar="SIZE",
-        help="stay under this much memory, and use files in TMPDIR for the rest (default: 1 GB, "
-        "or 0.5 GB a core for many processes)",
-    )
+# fmt: off
+FORMAT = Option("--format", "default: table", among(["table", "csv", "json", "md"]),
+                default="table")
+SALVAGE = Option("--salvage", "read what is left of a damaged capture", FLAG)
+STEP = Option("--step", "the range that makes a step (default: guessed)", one("NAME"))
+MEMORY_LIMIT = Option("--memory-limit", "stay under this much memory, and use files in TMPDIR for "
+                      "the rest (default: 1 GB, or 0.5 GB a core for many processes)",
+                      one("SIZE", _set_memory_limit))
+SCHEDULER = Option("--scheduler", "work on this Dask cluster, such as tcp://node7:8786 (default: "
+                   "this machine's cores)", Form("ADDRESS", _scheduler_address))
+SOURCES = Option("--source-dir", "where the source files are, if not under the current directory; "
+                 "may be repeated", several("DIR", Path, None, nargs=None), default=())
+DECODER = borrowed("att_library_path", help="where AMD's thread-trace decoder is, if not in ROCm",
+                   form=several("DIR", separators=":", nargs=None))
+ANNOTATE = borrowed("annotate_args", help="show the arguments of calls on their slices")
+OUTPUT_DIRECTORY = borrowed("output_directory", form=forms.DIRECTORY, default=".")
+OUTPUT_FILE = borrowed("output_file", form=one("NAME", output_name),
+                       help="how its name starts (default: the program's name and the time)")
+# fmt: on
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -150,29 +72,21 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="a capture, another profiler's trace, or a directory of them",
     )
-    parser.add_argument(
-        "--salvage", action="store_true", help="read what is left of a damaged capture"
-    )
-    add_memory_option(parser)
-    add_flags(parser.add_argument_group("kernel names"), *_NAMING)
+    add(parser, SALVAGE, MEMORY_LIMIT)
+    add(parser.add_argument_group("kernel names"), *map(borrowed, _NAMING))
     add_selection_options(parser)
 
 
-def _scheduler_address(word: str) -> str:
-    if "@" in word or "?" in word:  # It is not repeated, since it may hold a secret.
-        raise argparse.ArgumentTypeError("Dask takes no credentials in an address; set up its TLS")
-    if not word.strip():
-        raise argparse.ArgumentTypeError("the address is empty")
-    return word.strip()
+def naming_options(arguments: argparse.Namespace) -> dict[str, bool]:
+    return {name: True for name in _NAMING if getattr(arguments, name, False)}
 
 
-def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--scheduler",
-        type=_scheduler_address,
-        metavar="ADDRESS",
-        help="work on this Dask cluster, such as tcp://node7:8786 (default: this machine's cores)",
-    )
+def _source_directories(arguments: argparse.Namespace) -> list[Path]:
+    directories: list[Path] = list(getattr(arguments, "source_dir", ()))
+    for directory in directories:
+        if not directory.is_dir():
+            raise WavetapError(f"{directory}: no such directory, for --source-dir")
+    return directories
 
 
 def _request(arguments: argparse.Namespace) -> "Request":

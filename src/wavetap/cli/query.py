@@ -1,17 +1,20 @@
 import argparse
 import itertools
 
-from wavetap.cli.options import add_input_options, open_inputs
+from wavetap.cli.options import FORMAT, add_input_options, open_inputs
 from wavetap.errors import WavetapError
-from wavetap.terminal.tables import add_format_option, print_rows
+from wavetap.options.command_line import add
+from wavetap.options.forms import one
+from wavetap.options.option import Option
+from wavetap.terminal.tables import print_rows
 
 _BATCH_ROWS = 10_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    parser.add_argument("--sql", required=True, help="DuckDB SQL; SHOW TABLES lists the tables")
-    add_format_option(parser)
+    sql = Option("--sql", "DuckDB SQL; SHOW TABLES lists the tables", one("SQL"), is_required=True)
+    add(parser, sql, FORMAT)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,24 +1,19 @@
 import argparse
 from contextlib import closing
-from pathlib import Path
 
 from wavetap.cli.options import open_inputs
 from wavetap.cli.report_options import add_report_options, report_options
 from wavetap.errors import WavetapError
+from wavetap.options.command_line import add
+from wavetap.options.forms import FILE
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell
 from wavetap.writers.output import one_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_report_options(parser)
-    parser.add_argument(
-        "-o",
-        "--output-file",
-        type=Path,
-        default=Path("report.html"),
-        metavar="FILE",
-        help="the page to write (default: report.html)",
-    )
+    add(parser, Option("-o --output-file", "the page to write", FILE, default="report.html"))
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,11 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from wavetap.cli.options import (
-    add_decoder_option,
-    add_input_options,
-    add_source_option,
-)
+from wavetap.cli.options import DECODER, SOURCES, STEP, add_input_options
+from wavetap.options.command_line import add
 
 if TYPE_CHECKING:
     from wavetap.report.content import ReportOptions
@@ -15,9 +12,7 @@ if TYPE_CHECKING:
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    parser.add_argument("--step", metavar="NAME", help="as in wavetap analyze")
-    add_source_option(parser)
-    add_decoder_option(parser)
+    add(parser, STEP._replace(help="as in wavetap analyze"), SOURCES, DECODER)
 
 
 def report_options(arguments: argparse.Namespace) -> "ReportOptions":

@@ -3,11 +3,11 @@
 import argparse
 
 from wavetap.cli import record
-from wavetap.options.command_line import given_values
+from wavetap.options.command_line import VERSION, add, given_values
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-v", "--version", action="store_true", help="print the version")
+    add(parser, VERSION)
     record.configure(parser)
     parser.set_defaults(print_help=parser.print_help)
 

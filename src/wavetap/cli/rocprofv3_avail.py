@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import starmap
 
 from wavetap.cli.counter_listing import check_each_gpu, dimensions_text
 from wavetap.devices.amd_counters import AmdCatalog, Streaming
@@ -14,7 +15,9 @@ from wavetap.devices.gpu import Gpu
 from wavetap.devices.kfd_topology import live_topology
 from wavetap.devices.pc_sampling import UNAVAILABLE, live_offers
 from wavetap.errors import WavetapError
-from wavetap.options.forms import boolean
+from wavetap.options.command_line import add
+from wavetap.options.forms import number, several
+from wavetap.options.option import Option
 from wavetap.plan.hardware import CounterDefinition
 from wavetap.terminal.messages import printable, tell
 
@@ -38,17 +41,15 @@ Rows = Mapping[str, object]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-d", "--device", type=int, metavar="N", help="only this GPU, from 0")
+    add(parser, Option("-d --device", "only this GPU, from 0", number()))
     parser.set_defaults(print_help=parser.print_help)
     commands = parser.add_subparsers(dest="action", metavar="COMMAND")
-    listing = commands.add_parser("list", help="list counters and GPUs")
-    for flag, summary in _LISTS.items():
-        listing.add_argument(
-            flag, nargs="?", const=True, type=boolean, metavar="BOOL", help=summary
-        )
+    add(
+        commands.add_parser("list", help="list counters and GPUs"), *starmap(Option, _LISTS.items())
+    )
     info = commands.add_parser("info", help="describe the GPUs, or what the options name")
-    for flag, summary in _DETAILS.items():
-        info.add_argument(flag, nargs="*", metavar="NAME", help=summary)
+    names = several("NAME", separators=None, nargs="*")
+    add(info, *(Option(flag, summary, names) for flag, summary in _DETAILS.items()))
     check = commands.add_parser("pmc-check", help="say whether counters fit one pass")
     check.add_argument("pmc", nargs="*", metavar="NAME[:device=N]")
 

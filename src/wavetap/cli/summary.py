@@ -3,9 +3,10 @@ import shutil
 import sys
 from itertools import chain, dropwhile
 
-from wavetap.cli.options import add_input_options, add_scheduler_option, run_job
+from wavetap.cli.options import FORMAT, SCHEDULER, add_input_options, run_job
+from wavetap.options.command_line import add
 from wavetap.terminal.messages import tell
-from wavetap.terminal.tables import add_format_option, print_rows
+from wavetap.terminal.tables import print_rows
 
 # Narrower than this, a line would show numbers and no name.
 _NARROWEST = 120
@@ -13,8 +14,7 @@ _NARROWEST = 120
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
-    add_format_option(parser)
-    add_scheduler_option(parser)
+    add(parser, FORMAT, SCHEDULER)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,20 +4,16 @@ import socket
 from wavetap.cli.options import read_selected
 from wavetap.cli.report_options import add_report_options, report_options
 from wavetap.cli.trace_notices import tell_about_trace
+from wavetap.options.command_line import add
+from wavetap.options.forms import number
+from wavetap.options.option import Option
 from wavetap.terminal.messages import tell
-
-
-def _port(word: str) -> int:
-    if not (word.isdecimal() and int(word) < 1 << 16):
-        raise argparse.ArgumentTypeError(f"{word!r} is not a port from 0 to 65535")
-    return int(word)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_report_options(parser)
-    parser.add_argument(
-        "--port", type=_port, default=0, help="the port on 127.0.0.1 (default: any free one)"
-    )
+    text = "the port on 127.0.0.1 (default: any free one)"
+    add(parser, Option("--port", text, number("PORT", most=65535), default=0))
 
 
 def run(arguments: argparse.Namespace) -> int:

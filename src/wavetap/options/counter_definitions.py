@@ -17,7 +17,7 @@ def read_definitions(
     path: str, notify: Notify, text: str | None = None
 ) -> tuple[CounterDefinition, ...]:
     """If `text` is given, `path` only names where it came from."""
-    document = documents.parse_yaml(text or documents.read_text(path, notify), path)
+    document = documents.parse_yaml(text or documents.read_text(path), path)
     if not isinstance(document, dict) or ROOT not in document:
         raise WavetapError(f"{path}: no counter definitions: the top-level key must be {ROOT!r}")
     root = _map(document, [ROOT], path, notify)[ROOT]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from wavetap.plan.domains import OMPT_CATEGORIES
@@ -18,10 +19,9 @@ _LARGEST = (1 << 64) - 1
 class Form(NamedTuple):
     metavar: str
     read: Callable[[Sequence[str]], Any]
-    nargs: str | None = (
-        None  # As in argparse. Lists are tuples, and repeating the option joins them.
-    )
+    nargs: str | int | None = None  # As in argparse.
     choices: tuple[str, ...] = ()
+    is_list: bool = False  # Lists are tuples, and repeating the option joins them.
 
 
 def _naming_the_word(parse: Callable[[str], Any], word: str) -> Any:
@@ -44,15 +44,15 @@ def several(
     metavar: str,
     parse: Callable[[str], Any] = str,
     separators: str | None = r"[\s,;]+",
-    nargs: str = "+",
+    nargs: str | None = "+",
     choices: Iterable[str] = (),
 ) -> Form:
     def read(words: Sequence[str]) -> tuple[Any, ...]:
         if separators:
-            words = [part for word in words for part in re.split(separators, word)]
-        return tuple(_naming_the_word(parse, word) for word in words if word)
+            words = [part for word in words for part in re.split(separators, word) if part]
+        return tuple(_naming_the_word(parse, word) for word in words)
 
-    return Form(metavar, read, nargs, tuple(choices))
+    return Form(metavar, read, nargs, tuple(choices), is_list=True)
 
 
 def _member(choices: Sequence[str]) -> Callable[[str], str]:
@@ -73,6 +73,12 @@ def choice(metavar: str, choices: Iterable[str], unreleased: str | None = None) 
         return _member(listed)(word)
 
     return one(metavar, parse, listed)
+
+
+def among(choices: Iterable[str]) -> Form:
+    """A choice that the help shows in braces."""
+    listed = list(choices)
+    return one(f"{{{','.join(listed)}}}", _member(listed))
 
 
 def whole_number(word: str, least: int = 0, most: int = _LARGEST) -> int:
@@ -145,10 +151,14 @@ def _ompt_categories(words: Sequence[str]) -> tuple[str, ...]:
 
 
 SWITCH = Form("BOOL", lambda words: one("", boolean).read(words or ["true"]), "?")
-OMPT = Form("CATEGORY", _ompt_categories, "*", ("all", *OMPT_CATEGORIES))
+FLAG = Form("", lambda words: True, 0)  # For a command whose input a switch would swallow.
+DIRECTORY, FILE = one("DIR", Path), one("FILE", Path)
+OMPT = Form("CATEGORY", _ompt_categories, "*", ("all", *OMPT_CATEGORIES), is_list=True)
 OUTPUT_FORMATS = several("FORMAT", _format, r"[\s,;:]+", choices=FORMATS)
 COUNTERS = several("NAME", counter_name, r"""[\s,;"']+""", nargs="*")
-COUNTER_GROUP = Form("NAME", lambda words: (tuple(dict.fromkeys(COUNTERS.read(words))),), "*")
+COUNTER_GROUP = Form(
+    "NAME", lambda words: (tuple(dict.fromkeys(COUNTERS.read(words))),), "*", is_list=True
+)
 PRESET_NAMES = several("PRESET", _member(list(PRESETS)), r"[\s,;]+", choices=PRESETS)
 MASKED_COUNTERS = several("NAME[:MASK]", _masked_counter)
 SPANS = several("N|A-B", _span, r"[,;\[\]]|(?<![-\s])\s++(?!-)")  # `1 - 5` is one span.

@@ -30,11 +30,11 @@ class InputFile(NamedTuple):
 
 def read_input_file(path: str, notify: Notify) -> InputFile:
     """The content decides the format where it can, so that a pipe or a misnamed file works."""
-    text, suffix = documents.read_text(path, notify), Path(path).suffix.lower()
+    text, suffix = documents.read_text(path), Path(path).suffix.lower()
     top_key = rf"""^\s*["']?(jobs|{counter_definitions.ROOT})["']?\s*:""".replace(r"\s", "[ \t]")
     if suffix in (".yaml", ".yml"):
         document = documents.parse_yaml(text, path)
-    elif suffix == ".json" or text.lstrip().startswith("{"):
+    elif suffix == ".json" or text.lstrip().startswith(("{", "//", "/*")):
         document = documents.parse_json(text, path)
     elif re.search(top_key, text, re.MULTILINE):
         document = documents.parse_yaml(text, path)

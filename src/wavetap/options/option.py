@@ -1,4 +1,4 @@
-"""A row of the option table, and the values that one run's options have."""
+"""An option of any command, and the values that one run's options have."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -19,6 +19,8 @@ class Option(NamedTuple):
     is_own: bool = False  # rocprofv3 does not have it.
     only: Literal["launch", "attach", "file", "variable"] | None = None
     is_refused: bool = False
+    is_required: bool = False
+    own_key: str | None = None  # If it is not kept under its name.
 
     @property
     def name(self) -> str:
@@ -26,7 +28,7 @@ class Option(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.name)
+        return self.own_key or key_of(self.name)
 
     def read(self, words: Sequence[str], source: str, hint: str = "") -> Any:
         """`source` is where the user wrote the words, for an error's message."""

@@ -1,6 +1,7 @@
 """Every option of `record`, `attach` and `rocprofv3`.
 
 The parsers, the help, the keys of input files, the variables and docs/options.md come from here.
+Other commands borrow these rows, and declare further ones beside their code.
 """
 
 from wavetap.options import forms

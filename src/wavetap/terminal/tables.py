@@ -1,6 +1,5 @@
 """Prints rows as an aligned table, CSV, JSON or Markdown, without holding them all."""
 
-import argparse
 import csv
 import decimal
 import itertools
@@ -19,12 +18,6 @@ Row = Sequence[Any]
 # An aligned table takes its column widths from this many rows.
 _MEASURED_ROWS = 2000
 _WIDEST_PADDING = 80
-
-
-def add_format_option(parser: argparse.ArgumentParser) -> argparse.Action:
-    return parser.add_argument(
-        "--format", choices=["table", "csv", "json", "md"], default="table", help="default: table"
-    )
 
 
 def print_rows(format_name: str, columns: Sequence[str], rows: Iterable[Row]) -> None:

@@ -1,4 +1,4 @@
-"""Turns a block's cells into columns for the store. A number that can be read two ways is refused."""
+"""Turns a block's cells into columns for the store, and refuses numbers that could be misread."""
 
 import contextlib
 import re

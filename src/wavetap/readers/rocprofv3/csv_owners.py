@@ -45,7 +45,7 @@ class Owners:
             name: cells.integers(name, limits.get(name, 1 << 63), name in needed).tolist()
             for name in numbers
         }
-        texts = dict.fromkeys(rocprofv3_agents.NAMES, unguarded)
+        texts: dict[str, Callable[[str], str]] = dict.fromkeys(rocprofv3_agents.NAMES, unguarded)
         texts |= {"agent_type": lambda cell: cell.strip().upper(), "guid": str.strip}
         for name, convert in texts.items():
             values, codes = cells.values(name, convert)
