@@ -53,6 +53,7 @@ SAVED = {
     "semicolons": "sep=;\n" + table(";"),
     "bars": table("|"),
     "floats": table(number=lambda number: f"{number}.0"),
+    "exponents": table().replace(str(START), "3.011159772243E+12"),
     "padded": table(", "),
     "trailing cells": "My run,,\n\n" + table(newline=",,\n") + ",,,,,,,,\n\n",
     "other titles": table(titles=[title.upper().replace("_", " ") for title in TITLES]),

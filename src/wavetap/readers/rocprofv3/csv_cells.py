@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,7 @@ from wavetap.readers.rocprofv3.csv_header import Header
 from wavetap.readers.rocprofv3.csv_records import Block
 from wavetap.trace.text_table import TextTable
 
-# pandas adds `.0` in a column with gaps. With three zeros, it could be thousands.
-_WHOLE = re.compile(r"([-+]?[0-9]{1,30})([.,](?!000$)0+)?")
-_SCIENTIFIC = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*)[eE][-+]?[0-9]+")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,30}[.,]?[0-9]{0,30})([eE][-+]?[0-9]{1,3})?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(([.,'\u2019\s])[0-9]{2,3})*[.,'\u2019\s][0-9]{3}")
 # A spreadsheet separates with semicolons where the comma is taken.
 _DECIMAL_MARKS = {",": ".", ";": ","}
@@ -130,7 +129,7 @@ class Cells:
         except ValueError:
             raise ValueError(_why_not("a number", cell)) from None
         # rocprofv3 has at least nine digits, and a lower-case e.
-        if value and "E" in cell and (match := _SCIENTIFIC.fullmatch(cell)) and len(match[1]) < 10:
+        if value and "E" in cell and (match := _DECIMAL.fullmatch(cell)) and len(match[1]) < 10:
             self.notice("a spreadsheet has rounded some counter values to a few digits")
         return value
 
@@ -139,10 +138,13 @@ def _whole(cell: str) -> int | None:
     """None for one that has been through a float, and may have lost digits there."""
     if re.fullmatch("0[xX][0-9a-fA-F]{1,16}", cell):
         return int(cell, 16)
-    if match := _WHOLE.fullmatch(cell):
-        return None if match[2] and abs(int(match[1])) > _EXACT_IN_FLOAT else int(match[1])
-    if _SCIENTIFIC.fullmatch(cell):
-        return None
+    if _DECIMAL.fullmatch(cell) and not _GROUPED.fullmatch(cell):
+        value = Decimal(cell.replace(",", "."))
+        is_float = not cell.lstrip("+-").isdigit()
+        if is_float and (int(value.as_tuple().exponent) > 0 or abs(value) > _EXACT_IN_FLOAT):
+            return None
+        if value == value.to_integral_value():
+            return int(value)
     raise ValueError(_why_not("a whole number", cell))
 
 
