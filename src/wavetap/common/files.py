@@ -117,9 +117,11 @@ def open_text(
 
 
 @contextmanager
-def open_utf8(path: Path, advance: Advance | None = None) -> Iterator[Any]:
+def open_utf8(
+    path: Path, advance: Advance | None = None, on_damage: OnDamage | None = None
+) -> Iterator[Any]:
     """The same as bytes in UTF-8, for a parser that takes those. A byte-order mark may be left."""
-    with open_bytes(path, advance) as file:
+    with open_bytes(path, advance, on_damage) as file:
         encoding = json.detect_encoding(file.peek(4))
         yield file if "utf-8" in encoding else codecs.EncodedFile(file, "utf-8", encoding)
 
