@@ -10,6 +10,7 @@ from pathlib import Path
 from wavetap.errors import WavetapError
 
 _POINTER, _INTEGER = ctypes.c_void_p, ctypes.c_int64
+_JSON_VALUES: list[type] = [_POINTER, _INTEGER, _POINTER, _POINTER]
 
 # The result and argument types of libwavetap_tools.so's functions.
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
@@ -48,6 +49,16 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_texts_join": (None, [_POINTER, _POINTER, _INTEGER, _POINTER, _POINTER]),
     "wavetap_texts_order": (None, [_POINTER, _POINTER, _INTEGER, _POINTER]),
     "wavetap_texts_add_chunk": (_INTEGER, [_POINTER, ctypes.c_char_p, *[_INTEGER] * 2, _POINTER]),
+    "wavetap_json_new": (_POINTER, [ctypes.c_char_p, _INTEGER]),
+    "wavetap_json_free": (None, [_POINTER]),
+    "wavetap_json_scan": (_INTEGER, [_POINTER, _POINTER, *[_INTEGER] * 3]),
+    "wavetap_json_node": (_POINTER, [_POINTER, _INTEGER]),
+    "wavetap_json_members": (None, [*_JSON_VALUES, _POINTER, _INTEGER, *[_POINTER] * 3]),
+    "wavetap_json_children": (_INTEGER, [*_JSON_VALUES, _INTEGER, *[_POINTER] * 5]),
+    "wavetap_json_keys": (_POINTER, [_POINTER, _POINTER]),
+    "wavetap_json_distinct": (_POINTER, [*_JSON_VALUES, _POINTER, _POINTER]),
+    "wavetap_json_nanoseconds": (None, [*_JSON_VALUES, _POINTER, _POINTER]),
+    "wavetap_json_reals": (None, [*_JSON_VALUES, _POINTER]),
     "wavetap_tracks_new": (_POINTER, []),
     "wavetap_tracks_free": (None, [_POINTER]),
     "wavetap_tracks": (None, [_POINTER, _INTEGER, _INTEGER, *[_POINTER] * 7]),
