@@ -1,10 +1,11 @@
 """A column of Python values as its different values and a code for each row."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 class Coded(NamedTuple):
@@ -15,6 +16,15 @@ class Coded(NamedTuple):
 
     def converted(self, convert: Callable[[Any], Any]) -> "Coded":
         return Coded([convert(value) for value in self.values], self.codes)
+
+    def array(self, kind: DTypeLike) -> NDArray[Any]:
+        return np.array(self.values, kind).take(self.codes, axis=0)
+
+    def among(self, *wanted: Any) -> NDArray[np.bool_]:
+        return self.converted(wanted.__contains__).array(bool)
+
+    def at(self, rows: NDArray[Any]) -> "Coded":
+        return Coded(self.values, self.codes[rows]).without_unused()
 
     def without_unused(self) -> "Coded":
         used, codes = numbered(self.codes)
@@ -54,6 +64,28 @@ def alike_rows(columns: Sequence[Column]) -> tuple[NDArray[np.intp], NDArray[np.
     return numbered(examples.take(groups))
 
 
+def combined(function: Callable[..., Any], *columns: Column) -> Coded:
+    """Calls it once for each combination of values."""
+    if not row_count(columns[0]):
+        return Coded([], np.empty(0, np.intp))
+    parts = list(map(coded, columns))
+    examples, places = alike_rows(parts)
+    values = ([values[code] for code in codes[examples].tolist()] for values, codes in parts)
+    return Coded(list(map(function, *values)), places)
+
+
+def unzipped(tuples: Coded, *names: str) -> dict[str, Coded]:
+    return {name: tuples.converted(itemgetter(place)) for place, name in enumerate(names)}
+
+
+def in_order(numbers: NDArray[Any]) -> list[Any]:
+    """The different integers as they first appear, with None for masked ones. Runs are cheap."""
+    values, mask = np.asarray(numbers), np.ma.getmaskarray(numbers)
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = (values[1:] != values[:-1]) | (mask[1:] != mask[:-1])
+    return list(dict.fromkeys(numbers[is_new].tolist()))
+
+
 def taken(column: Column, rows: NDArray[np.intp]) -> Column:
     return Coded(column.values, column.codes[rows]) if isinstance(column, Coded) else column[rows]
 
@@ -79,5 +111,5 @@ def row_count(column: Column) -> int:
 
 def chosen_rows(column: Column, is_chosen: NDArray[np.bool_]) -> Column:
     if isinstance(column, Coded):
-        return Coded(column.values, column.codes[is_chosen]).without_unused()
+        return column.at(is_chosen)
     return column[is_chosen]

@@ -1,24 +1,23 @@
-"""Takes another tool's events into the store, for formats that come as rows of Python values."""
+"""Takes another tool's events into the store, as columns."""
 
-import sqlite3
 import struct
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wavetap.common.coded import Coded, Column, chosen_rows, coded, in_order, numbered, row_count
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS
-from wavetap.schema.tables import EVENTS, PROCESS_SHIFT, TABLES
-from wavetap.trace.store import Columns
+from wavetap.schema.tables import EVENTS, PROCESS_SHIFT, TABLES, TEXT
+from wavetap.trace.store import Columns, Store
 
 HOST = CONSTANTS["host_device"]
+SIGNED, REAL, _TEXT = (CONSTANTS[f"value_{kind}"] for kind in ("signed", "real", "text"))
 Row = dict[str, Any]
 
-_BATCH_ROWS = 30_000
-_SIGNED, _REAL, _TEXT = (CONSTANTS[f"value_{kind}"] for kind in ("signed", "real", "text"))
 # Beyond these, differences and sums would overflow.
 _LIMITS = {"start_ns": 1 << 62, "end_ns": 1 << 62, "time_ns": 1 << 62, "bytes": 1 << 52}
 # Tables with a row for each value that events mention, their key, and the columns that mention it.
@@ -29,11 +28,40 @@ _MENTIONS = {
 }
 
 
-class ImportedProcess:
-    """Numbers a process's events, and lists the threads, streams and devices that they mention.
+def stored(store: Store, table: str, values: Mapping[str, Column | Sequence[Any]]) -> Columns:
+    """As `Store.insert` takes them. Raises ValueError or OverflowError for what does not fit."""
+    columns: Columns = {}
+    for name, column in values.items():
+        kind = TABLES[table].columns[name]
+        if not isinstance(column, np.ndarray) or kind == TEXT:
+            distinct, codes = coded(column)
+            columns[name] = store.column(table, name, distinct)[codes]
+        else:
+            exact = {"UBIGINT": np.uint64, "DOUBLE": np.float64}.get(kind, column.dtype)
+            columns[name] = column.astype(exact, copy=False)
+    for name in _LIMITS.keys() & columns.keys():
+        numbers = np.ma.filled(columns[name], 0)
+        if ((numbers <= -_LIMITS[name]) | (numbers >= _LIMITS[name])).any():
+            raise ValueError(f"{name} of {table} is out of range")
+    return columns
 
-    Raises ValueError or OverflowError for a value that does not fit its column.
-    """
+
+def typed(store: Store, values: Coded) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The `type` and `bits` of arguments with those values."""
+
+    def pair(value: Any) -> tuple[int, int]:
+        if type(value) is int and -(1 << 63) <= value < 1 << 63:
+            return SIGNED, value
+        if type(value) is float:
+            return REAL, struct.unpack("q", struct.pack("d", value))[0]
+        return _TEXT, store.text_id(str(value))
+
+    types, bits = values.converted(pair).array(np.int64).reshape(-1, 2).T
+    return types, bits
+
+
+class ImportedProcess:
+    """Numbers a process's events, and lists the threads, streams and devices that they mention."""
 
     def __init__(self, reading: Reading) -> None:
         self.number = reading.store.process_count
@@ -41,46 +69,37 @@ class ImportedProcess:
         self.facts: Row = {"source": bytes(reading.path).decode(errors="backslashreplace")}
         # By table and key. A reader fills in what it knows before `finish`.
         self.known: dict[str, dict[int, Row]] = {table: defaultdict(dict) for table in _MENTIONS}
+        self.properties: list[Row] = []
         self._store = reading.store
-        self._next_id = self.number << PROCESS_SHIFT
-        self._rows: dict[str, list[Row]] = defaultdict(list)
-        # Of each argument in turn: its event's id, its name and its value.
-        self._arguments: tuple[list[int], list[str], list[Any]] = [], [], []
+        self._next_id = (self.number << PROCESS_SHIFT) + 1
 
-    def add(self, table: str, row: Row, arguments: Mapping[str, Any] | None = None) -> None:
-        if TABLES[table].role in EVENTS:
-            self._next_id += 1
-            row["id"] = self._next_id
-            if arguments:
-                self._add_arguments(self._next_id, arguments)
-        rows = self._rows[table]
-        rows.append(row)
-        if len(rows) >= _BATCH_ROWS:
-            self._flush(table)
+    def new_ids(self, count: int) -> NDArray[np.int64]:
+        self._next_id += count
+        return np.arange(self._next_id - count, self._next_id)
 
-    def add_columns(self, table: str, values: Mapping[str, Sequence[Any]]) -> None:
+    def add_columns(self, table: str, values: Mapping[str, Column | Sequence[Any]]) -> None:
         """A column named `$NAME` holds the argument NAME, where it is not None."""
-        columns = self._columns(table, {k: v for k, v in values.items() if k[0] != "$"})
-        if TABLES[table].role in EVENTS:
-            ids = range(self._next_id + 1, self._next_id + 1 + len(values["start_ns"]))
-            self._next_id, columns["id"] = ids[-1], np.arange(ids.start, ids.stop)
-            for name in (name for name in values if name[0] == "$"):
-                for event_id, value in zip(ids, values[name], strict=True):
-                    if value is not None:
-                        self._add_arguments(event_id, {name[1:]: value})
-        self._insert(table, columns)
-
-    def flush(self) -> None:
-        for table in list(self._rows):
-            self._flush(table)
-        self._flush_arguments()
-
-    def discard(self) -> None:
-        for table in TABLES:
-            self._store.database.execute(f"DELETE FROM raw.{table} WHERE process = {self.number}")
+        columns = stored(self._store, table, {k: v for k, v in values.items() if k[0] != "$"})
+        if TABLES[table].role in EVENTS and "id" not in columns:
+            columns["id"] = self.new_ids(len(columns["start_ns"]))
+        for name in (name for name in values if name[0] == "$"):
+            column = coded(values[name])
+            if (is_given := ~column.among(None)).any():
+                types, bits = typed(self._store, column.at(is_given))
+                arguments = {"event_id": columns["id"][is_given], "type": types, "bits": bits}
+                name_id = self._store.text_id(name[1:])
+                self._store.insert("arguments", arguments, process=self.number, name=name_id)
+        for subject, (_, names) in _MENTIONS.items():
+            for name in columns.keys() & names:
+                for owner in numbered(np.ma.compressed(columns[name]))[0].tolist():
+                    self.known[subject].setdefault(owner, {})
+        is_finished = "unfinished" in TABLES[table].columns and "unfinished" not in columns
+        self._store.insert(
+            table, columns, process=self.number, unfinished=False if is_finished else None
+        )
 
     def finish(self) -> None:
-        self.flush()
+        self._store.insert_rows("properties", self.properties, self.number)
         for device, facts in self.known["devices"].items():
             facts.setdefault("type", "CPU" if device == HOST else "GPU")
             facts.setdefault("logical_index", device)
@@ -89,55 +108,6 @@ class ImportedProcess:
             rows = [facts | {key: owner} for owner, facts in sorted(self.known[table].items())]
             self._store.insert_rows(table, rows, self.number)
         self._store.insert_rows("processes", [self.facts], self.number)
-
-    def _add_arguments(self, event_id: int, arguments: Mapping[str, Any]) -> None:
-        ids, names, values = self._arguments
-        ids += [event_id] * len(arguments)
-        names += arguments
-        values += arguments.values()
-        if len(ids) >= _BATCH_ROWS:
-            self._flush_arguments()
-
-    def _flush_arguments(self) -> None:
-        ids, names, values = self._arguments
-        if not ids:
-            return
-        kinds, bits = [_SIGNED] * len(ids), values
-        for index, value in enumerate(values):
-            if type(value) is int and -(1 << 63) <= value < 1 << 63:
-                continue
-            if type(value) is float:
-                kinds[index], (bits[index],) = _REAL, struct.unpack("q", struct.pack("d", value))
-            else:
-                kinds[index], bits[index] = _TEXT, self._store.text_id(str(value))
-        numbers = {"event_id": ids, "type": kinds, "bits": bits}
-        columns = {name: np.array(column, np.int64) for name, column in numbers.items()}
-        columns["name"] = self._store.column("arguments", "name", names)
-        self._store.insert("arguments", columns, process=self.number)
-        self._arguments = [], [], []
-
-    def _flush(self, table: str) -> None:
-        rows = self._rows.pop(table)
-        given = sorted(set().union(*rows))  # So that texts get the same ids each time.
-        values = {name: list(map(dict.get, rows, repeat(name))) for name in given}
-        self._insert(table, self._columns(table, values))
-
-    def _columns(self, table: str, values: Mapping[str, Sequence[Any]]) -> Columns:
-        return {name: self._store.column(table, name, column) for name, column in values.items()}
-
-    def _insert(self, table: str, columns: Columns) -> None:
-        for name in _LIMITS.keys() & columns.keys():
-            numbers = np.ma.compressed(columns[name])
-            if ((numbers <= -_LIMITS[name]) | (numbers >= _LIMITS[name])).any():
-                raise ValueError(f"{name} of {table} is out of range")
-        for subject, (_, names) in _MENTIONS.items():
-            for name in columns.keys() & names:
-                for owner in np.unique(np.ma.compressed(columns[name])).tolist():
-                    self.known[subject].setdefault(owner, {})
-        is_finished = "unfinished" in TABLES[table].columns and "unfinished" not in columns
-        self._store.insert(
-            table, columns, process=self.number, unfinished=False if is_finished else None
-        )
 
 
 class ImportedProcesses(dict[Any, ImportedProcess]):
@@ -149,13 +119,12 @@ class ImportedProcesses(dict[Any, ImportedProcess]):
     def __missing__(self, owner: Any) -> ImportedProcess:
         return self.setdefault(owner, ImportedProcess(self._reading))
 
-    def add_rows(self, table: str, cursor: sqlite3.Cursor) -> None:
-        """The query's first column names each row's process. The others are for `add_columns`."""
-        names = [column[0] for column in cursor.description]
-        while batch := cursor.fetchmany(_BATCH_ROWS):
-            by_owner = defaultdict(list)
-            for row in batch:
-                by_owner[row[0]].append(row)
-            for owner, rows in by_owner.items():
-                columns = list(zip(names, zip(*rows, strict=True), strict=True))
-                self[owner].add_columns(table, dict(columns[1:]))
+    def add_batches(self, table: str, batches: Iterable[dict[str, Column]]) -> None:
+        """The first column names each row's process. The others are for `add_columns`."""
+        for values in batches:
+            owners = coded(values.pop(next(iter(values))))
+            for code in in_order(owners.codes):
+                own = values
+                if (is_own := owners.codes == code).sum() < row_count(owners):
+                    own = {name: chosen_rows(column, is_own) for name, column in values.items()}
+                self[owners.values[code]].add_columns(table, own)

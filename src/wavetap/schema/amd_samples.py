@@ -44,11 +44,3 @@ MEMORY_COUNTERS = _in_a_row(
 
 def unpacked(value: int, fields: dict[str, Bits]) -> dict[str, int]:
     return {key: value >> shift & (1 << width) - 1 for key, (shift, width) in fields.items()}
-
-
-def packed(values: dict[str, int] | None, fields: dict[str, Bits]) -> int | None:
-    if not values or fields.keys().isdisjoint(values):
-        return None
-    return sum(
-        (values.get(key, 0) & (1 << width) - 1) << shift for key, (shift, width) in fields.items()
-    )

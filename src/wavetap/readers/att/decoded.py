@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from wavetap.common.csv_text import unguarded
 from wavetap.common.files import head_text, open_text
 from wavetap.errors import WavetapError, system_error
-from wavetap.readers.json_stream import TruncatedJson, open_json
+from wavetap.readers.json_cursor import TruncatedJson, open_json
 from wavetap.readers.reader import Reading
 from wavetap.schema.rocprofv3 import STATISTICS_COLUMNS
 from wavetap.thread_trace.traces import Executed

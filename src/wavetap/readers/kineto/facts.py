@@ -32,8 +32,7 @@ def describe(process: ImportedProcess, facts: dict[str, Any]) -> None:
     for name, value in (told | {WORLD_SIZE: distributed.get("world_size")}).items():
         if value is not None:
             row = {"subject": "process", "id": 0, "name": name, "value": str(value)}
-            process.add("properties", row)
-    process.flush()
+            process.properties.append(row)
     listed = (mapping(entry, "deviceProperties") for entry in facts.get("deviceProperties") or [])
     gpus = {integer(entry.get("id"), "id") or 0: _gpu(entry) for entry in listed}
     devices = process.known["devices"]

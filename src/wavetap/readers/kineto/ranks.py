@@ -1,33 +1,52 @@
-"""Takes apart a trace that was merged from those of several ranks, by the labels on its pids."""
+"""Gives each event to the reader of its rank. A trace without labels is one process's."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from wavetap.common.coded import in_order
+from wavetap.readers.json_columns import OBJECT, TEXT, BadValues, Values
+from wavetap.readers.json_cursor import JsonFault
 from wavetap.readers.kineto.events import EventReader
-from wavetap.readers.kineto.values import mapping
+from wavetap.readers.kineto.labels import label_of, ranks_of
+from wavetap.readers.kineto.values import mapping, require_objects
 from wavetap.readers.reader import Reading
 
-# As in "[TP01-PP00] 4107", which SGLang writes, or "rank1_4107".
-_LABELLED = re.compile(r"(\[[^]]*\]|rank[ _-]?\d+(?!\d))[ _:/-]*(.*)", re.IGNORECASE | re.DOTALL)
-_LABEL_PART = re.compile(r"([a-z]+)[ _-]?(\d{1,6})")
 _MOST_LABELS = 4096
 
 
 class RankReaders:
-    """A trace without labels is one process's."""
-
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, on_broken: Callable[[JsonFault, int], None]) -> None:
+        self._reading, self._on_broken = reading, on_broken
         self._readers: dict[str, EventReader] = {}
 
-    def read(self, event: Any) -> None:
-        if not (type(event) is dict and event) and not mapping(event, "traceEvents[]"):
-            return
-        label = ""
-        if type(pid := event.get("pid")) is str and (labelled := _LABELLED.fullmatch(pid)):
-            label, event["pid"] = labelled.groups()
-        (self._readers.get(label) or self._begin(label)).read(event)
+    def read(self, events: Values) -> None:
+        try:
+            require_objects(events, "traceEvents[]")
+        except BadValues as error:
+            self._leave_out(events, error)
+        events = events[(events.kinds == OBJECT) & (events.numbers > 0)]
+        phases, pids = events.members("ph", "pid")
+        labels, places = {"": 0}, np.zeros(len(events), np.intp)
+        named = pids[pids.kinds == TEXT].coded().converted(label_of)
+        numbers = named.converted(lambda label: labels.setdefault(label, len(labels)))
+        places[pids.kinds == TEXT] = numbers.array(np.intp)
+        for place in in_order(places):
+            label, rows = list(labels)[place], np.flatnonzero(places == place)
+            reader = self._readers.get(label) or self._begin(label)
+            while len(rows):
+                try:
+                    reader.read(events[rows], phases[rows])
+                    break
+                except BadValues as error:
+                    rows = np.delete(rows, self._leave_out(events[rows], error))
+
+    def _leave_out(self, events: Values, error: BadValues) -> Any:
+        rows = events.rows_holding(error.values)
+        fault = JsonFault(events.end_of(rows[0]), f"in the event that ends here, {error}")
+        self._on_broken(fault, len(rows))
+        return rows
 
     def _begin(self, label: str) -> EventReader:
         if len(self._readers) == _MOST_LABELS:
@@ -44,15 +63,5 @@ class RankReaders:
         # The file's facts are those of its first rank, and the others may be on other hosts.
         shared = {key: value for key, value in facts.items() if key != "host_name"}
         distributed = mapping(facts.get("distributedInfo"), "distributedInfo")
-        for reader, rank in zip(self._readers.values(), _ranks(self._readers), strict=True):
+        for reader, rank in zip(self._readers.values(), ranks_of(self._readers), strict=True):
             reader.finish(shared | {"distributedInfo": distributed | {"rank": rank}})
-
-
-def _ranks(labels: Iterable[str]) -> list[int | None]:
-    """Pipeline stages follow each other in blocks of tensor-parallel ranks."""
-    parts = [{k: int(n) for k, n in _LABEL_PART.findall(label.lower())} for label in labels]
-    stage_size = max(part.get("tp", 0) for part in parts) + 1
-    return [
-        part["tp"] + stage_size * part.get("pp", 0) if "tp" in part else part.get("rank")
-        for part in parts
-    ]

@@ -60,8 +60,9 @@ def _read(reading: Reading) -> None:
         readable = queries.rows(export)
         for source, (table, query) in readable.items():
             if source in export.columns:
-                processes.add_rows(
-                    table, export.select(source, query, end_ns=session.duration_ns or 0)
+                parameters = {"end_ns": session.duration_ns or 0}
+                processes.add_batches(
+                    table, connection.columns(export.fitted(source, query), parameters)
                 )
         is_alone = len({(owner or 0) >> 24 for owner in processes}) == 1
         for owner, process in processes.items():

@@ -18,14 +18,16 @@ class Export:
             for table in table_names(connection)
         }
 
-    def select(self, table: str, query: str, **parameters: Any) -> sqlite3.Cursor:
+    def fitted(self, table: str, query: str) -> str:
         """In the query, `{table}` is the table, and `t.NAME?` is NULL if it lacks that column."""
         present = self.columns[table]
         query = _OPTIONAL_COLUMN.sub(lambda m: f"t.{m[1]}" if m[1] in present else "NULL", query)
-        return self.connection.execute(query.replace("{table}", f"{table} t"), parameters)
+        return query.replace("{table}", f"{table} t")
 
     def rows(self, table: str, query: str) -> list[tuple[Any, ...]]:
-        return self.select(table, query).fetchall() if table in self.columns else []
+        if table not in self.columns:
+            return []
+        return self.connection.execute(self.fitted(table, query)).fetchall()
 
     def settings(self, *tables: str) -> dict[str, Any]:
         query = "SELECT name, value FROM {table}"

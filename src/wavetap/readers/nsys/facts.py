@@ -63,7 +63,7 @@ class Session:
             "start_unix_ns": self.start_unix_ns,
         }
         for row in kept_variables(self._environment):
-            process.add("properties", row)
+            process.properties.append(row)
         for tid, facts in process.known["threads"].items():
             facts["name"] = self._threads.get((owner or 0) << 24 | tid) or None
         for stream, facts in process.known["streams"].items():

@@ -1,7 +1,6 @@
 """What a process's JSON says before its records: names, agents, symbols, and the process."""
 
 import functools
-from array import array
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +9,14 @@ from numpy.typing import NDArray
 
 from wavetap.common.native import masked_command
 from wavetap.common.symbols import demangle
-from wavetap.readers.json_stream import JsonStream
+from wavetap.readers.json_cursor import JsonCursor
 from wavetap.readers.reader import Reading
+from wavetap.readers.rocprofv3.json_fields import fields, integers, wrapped
 from wavetap.readers.rocprofv3.rows import shown_name, store_agents
 from wavetap.schema.metrics import FORMULA_SUBJECT
 from wavetap.schema.rocprofv3 import SPARE_KERNEL_IDS
 from wavetap.schema.rocprofv3_agents import facts_of_record
+from wavetap.trace.store import Store
 
 Record = dict[str, Any]
 
@@ -25,9 +26,29 @@ _NO_SPARE_IDS = (1 << 63) - 1
 
 
 def handle(value: Any) -> Any:
-    """The SDK wraps ids and some addresses in an object, and writes other addresses in hex."""
+    """One value, as `handles` gives it."""
     value = value["handle"] if isinstance(value, dict) else value
-    return int(value, 0) if isinstance(value, str) else value
+    number = int(value, 0) if isinstance(value, str) else value
+    return None if number is None else wrapped(number, "a handle", is_unsigned=True)
+
+
+class _TextsById:
+    def __init__(self) -> None:
+        self._ids, self._texts = np.full(1, np.iinfo(np.int64).max), np.full(1, -1)
+
+    def read(self, document: JsonCursor, store: Store) -> None:
+        ids, texts = [], []
+        for entries in document.batches():
+            keys, values = fields(entries, "key value")
+            ids.append(np.asarray(integers(keys, "key", is_unsigned=True)))
+            texts.append(values.coded().converted(str).converted(store.text_id).array(np.int32))
+        order = np.argsort(joined := np.concatenate([*ids, self._ids]), kind="stable")
+        self._ids, self._texts = joined[order], np.concatenate([*texts, self._texts])[order]
+
+    def __call__(self, ids: NDArray[Any]) -> Any:
+        """The texts' ids, masked where there is none."""
+        places = np.searchsorted(self._ids, ids)
+        return np.ma.masked_less(np.where(self._ids[places] == ids, self._texts[places], -1), 0)
 
 
 class Catalog:
@@ -38,14 +59,12 @@ class Catalog:
         self._code_objects: list[Record] = []
         self._host_functions: list[Record] = []
         self._formulas: dict[tuple[int, str], str] = {}  # By agent and counter.
-        self._message_keys, self._message_texts = array("q"), array("q")
-        self._sorted_messages: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
+        self.messages, self.renames = _TextsById(), _TextsById()  # Of markers, and of kernels.
         self.devices: dict[int, int] = {}
         self.gpus: set[int | None] = set()
         self.kinds: list[tuple[str, list[str]]] = []
         self.counter_names: dict[int, str] = {}
         self.symbols: dict[int, Record] = {}
-        self.renames: dict[int, str] = {}
         self.instructions: list[str] = []
         self.comments: list[str] = []
 
@@ -67,7 +86,7 @@ class Catalog:
         """Our writer numbers from here what the trace had not numbered."""
         return int(self._metadata.get(ids, _NO_SPARE_IDS))
 
-    def read(self, section: str, document: JsonStream) -> None:
+    def read(self, section: str, document: JsonCursor) -> None:
         self._seen.add(section)
         if section == "metadata":
             self._metadata = dict(document.value())
@@ -103,32 +122,19 @@ class Catalog:
                 agent = handle(record.get("agent_id"))
                 self._formulas[agent, str(record["name"])] = str(record["expression"])
 
-    def _read_strings(self, key: str, document: JsonStream) -> None:
+    def _read_strings(self, key: str, document: JsonCursor) -> None:
         if key == "buffer_records":
             self.kinds = [(kind["kind"], kind["operations"]) for kind in document.values()]
         elif key == "marker_api":
-            for message in document.values():
-                self._message_keys.append(message["key"])
-                self._message_texts.append(self._store.text_id(str(message["value"])))
+            self.messages.read(document, self._store)
         elif key == "correlation_id":
             for name in document.members():
                 if name == "external":
-                    self.renames = {entry["key"]: entry["value"] for entry in document.values()}
+                    self.renames.read(document, self._store)
         elif key == "pc_sample_instructions":
             self.instructions = list(document.values())
         elif key == "pc_sample_comments":
             self.comments = list(document.values())
-
-    def messages(self, correlation_ids: NDArray[Any]) -> NDArray[Any]:
-        """The text ids of those markers' messages, masked where there is none."""
-        if self._sorted_messages is None:
-            keys = np.append(self._message_keys, np.iinfo(np.int64).max).astype(np.int64)
-            order = np.argsort(keys)
-            texts = np.append(self._message_texts, -1).astype(np.int64)
-            self._sorted_messages = keys[order], texts[order]
-        keys, texts = self._sorted_messages
-        places = np.searchsorted(keys, correlation_ids)
-        return np.ma.masked_less(np.where(keys[places] == correlation_ids, texts[places], -1), 0)
 
     def store_tables(self) -> None:
         metadata, first_spare = self._metadata, self.first_spare(SPARE_KERNEL_IDS)
@@ -171,7 +177,7 @@ class Catalog:
         }
 
 
-def _real(document: JsonStream, key: str) -> Iterator[Record]:
+def _real(document: JsonCursor, key: str) -> Iterator[Record]:
     """These lists are indexed by id, with placeholders of size 0 in the gaps."""
     return (record for record in document.values() if record[key] or record.get("size"))
 

@@ -1,25 +1,21 @@
 """Walks rocprofv3's JSON file, a batch of records at a time."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import duckdb
-
 from wavetap.common.files import head_text
-from wavetap.readers.json_stream import JsonStream, TruncatedJson, open_json
+from wavetap.readers.json_cursor import JsonCursor, TruncatedJson, open_json
 from wavetap.readers.reader import Reading
-from wavetap.readers.rocprofv3.json_catalog import Catalog, Record
+from wavetap.readers.rocprofv3.json_catalog import Catalog
 from wavetap.readers.rocprofv3.json_records import Lists
 from wavetap.readers.rocprofv3.rows import Events
 from wavetap.schema.rocprofv3 import JSON_ROOT
 
 _ROOT = re.compile(rf'"{JSON_ROOT}"\s*:\s*[\[{{]')
 _RECORD_SECTIONS = ("callback_records", "buffer_records")
-# A batch ends at this many records, counting their arguments and counter values.
-_BATCH_ITEMS = 20_000
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -79,7 +75,7 @@ class _Walk:
             raise self._reading.error(f"damaged: {place} lacks {error}") from error
         except (LookupError, TypeError, AttributeError) as error:
             raise self._reading.error(f"damaged: {place} has a value of the wrong kind") from error
-        except (ValueError, ArithmeticError, duckdb.ConversionException) as error:
+        except (ValueError, ArithmeticError) as error:
             cause = str(error).splitlines()[0]
             raise self._reading.error(f"damaged: in {place}, {cause}") from error
 
@@ -106,19 +102,20 @@ class _Walk:
                     if (index, section) in self._postponed:
                         self._read_lists(document, self._catalogs[index])
 
-    def _read_lists(self, document: JsonStream, catalog: Catalog) -> None:
+    def _read_lists(self, document: JsonCursor, catalog: Catalog) -> None:
         lists = Lists(self._reading.store, catalog, self._events)
         for name in document.members():
             if take := lists.reader_of(name):
                 with self._blamed(f"a `{name}` record"):
-                    _in_batches(document.values(), take)
-            elif document.peek() == "[" and (count := sum(1 for _ in document.elements())):
+                    for records in document.batches():
+                        take(records)
+            elif document.peek() == "[" and (count := sum(map(len, document.batches()))):
                 self._reading.lacks(
                     f"`{name}` records left out, since this wavetap does not read them: {count:,}"
                 )
 
 
-def _processes(document: JsonStream) -> Iterator[int]:
+def _processes(document: JsonCursor) -> Iterator[int]:
     """Stands before each process. The first versions had one, in no list."""
     count = 0
     for key in document.members():
@@ -126,20 +123,3 @@ def _processes(document: JsonStream) -> Iterator[int]:
             for _ in document.elements() if document.peek() == "[" else [0]:
                 yield count
                 count += 1
-
-
-def _in_batches(records: Iterator[Record], take: Callable[[list[Record]], None]) -> None:
-    batch, items = [], 0
-    try:
-        for record in records:
-            batch.append(record)
-            items += 1 + len(record.get("args", ())) + len(record.get("records", ()))
-            if items >= _BATCH_ITEMS:
-                take(batch)
-                batch, items = [], 0
-    except TruncatedJson:
-        if batch:
-            take(batch)
-        raise
-    if batch:
-        take(batch)

@@ -1,20 +1,25 @@
 """Turns the records of rocprofv3's JSON lists into rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wavetap.readers.rocprofv3.json_catalog import Catalog, Record, handle
-from wavetap.readers.rocprofv3.rows import Events, converted, limit_of
+from wavetap.common.coded import Coded, Column, coded, combined, repeated, unzipped
+from wavetap.readers.json_columns import Values
+from wavetap.readers.rocprofv3.json_catalog import Catalog
+from wavetap.readers.rocprofv3.json_fields import field, fields, handles, integers, items, packed
+from wavetap.readers.rocprofv3.rows import Events, limit_of
 from wavetap.schema import rocprofv3
-from wavetap.schema.amd_samples import ARBITER_STATE, HARDWARE_ID, MEMORY_COUNTERS, packed
+from wavetap.schema.amd_samples import ARBITER_STATE, HARDWARE_ID, MEMORY_COUNTERS
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import ASYNC_RANGE, CALL, MARK, MARKER, RANGE, SCRATCH, TABLES, TEXT
 from wavetap.schema.vocabulary import HIP_CALLS_WITHOUT_STATUS, RESULT
 from wavetap.trace.store import Columns, Store
 
-Values = dict[str, list[Any]]
+Fields = dict[str, Column | Values]  # By the names of our columns.
+Arguments = tuple[NDArray[np.intp], Coded, Coded]  # The rows of their records, names and values.
 
 _MARKER_KINDS = {
     "roctxMarkA": MARK,
@@ -24,7 +29,6 @@ _MARKER_KINDS = {
     "roctxRangeStartA": ASYNC_RANGE,
 }
 _SYMBOL_COLUMNS = ["mangled_name", "registers", "scalar_registers", "accum_registers"]
-_EXACT_IN_FLOAT = 1 << 53
 
 
 class Lists:
@@ -33,7 +37,7 @@ class Lists:
     def __init__(self, store: Store, catalog: Catalog, events: Events) -> None:
         self._store, self._catalog, self._events = store, catalog, events
 
-    def reader_of(self, name: str) -> Callable[[list[Record]], None] | None:
+    def reader_of(self, name: str) -> Callable[[Values], None] | None:
         if name.endswith("_api") or name == "ompt":
             return self._calls
         return {
@@ -49,263 +53,282 @@ class Lists:
             "pc_sample_stochastic": self._samples,
         }.get(name)
 
-    def _columns(self, table: str, values: Values) -> Columns:
+    def _columns(self, table: str, given: Mapping[str, Column | Values]) -> Columns:
+        """An array for a column of texts holds their ids."""
         columns = {}
-        for name, column in values.items():
-            if TABLES[table].columns[name] not in (TEXT, "DOUBLE"):
-                column = _integers(name, column, limit_of(table, name))
-            columns[name] = self._store.column(table, name, column)
-        count = len(next(iter(values.values())))
+        for name, column in given.items():
+            kind = TABLES[table].columns[name]
+            if isinstance(column, Values):
+                column = (
+                    column.coded() if kind == TEXT else integers(column, name, kind == "UBIGINT")
+                )
+            if isinstance(column, Coded):
+                column = self._store.column(table, name, column.values)[column.codes]
+            if kind == "UBIGINT":
+                column = column.astype(np.uint64)
+            elif kind in ("INTEGER", "BIGINT"):
+                numbers = np.ma.filled(column, 0)
+                if max(int(numbers.max()), -int(numbers.min())) >= limit_of(table, name):
+                    raise ValueError(f"{name} is out of range")
+            columns[name] = column
+        count = len(next(iter(columns.values())))
         return columns | {"process": np.full(count, self._catalog.process)}
 
-    def _operations(self, records: list[Record]) -> list[tuple[str, str]]:
-        """The name of each record's kind and operation."""
+    def _operations(self, records: Values) -> Coded:
+        """The names of each record's kind and operation."""
 
-        def names(key: tuple[int, int]) -> tuple[str, str]:
-            kind, operation = key
+        def names(kind: int, operation: int) -> tuple[str, str]:
             kinds = self._catalog.kinds
             if not (0 <= kind < len(kinds) and 0 <= operation < len(kinds[kind][1])):
                 raise ValueError(f"`strings` does not name operation {operation} of kind {kind}")
             return str(kinds[kind][0]), str(kinds[kind][1][operation])
 
-        return converted(((record["kind"], record["operation"]) for record in records), names)
+        kinds, operations = fields(records, "kind operation")
+        return combined(names, integers(kinds, "kind"), integers(operations, "operation"))
 
-    def _devices(self, records: list[Record], key: str) -> list[int | None]:
-        return [self._catalog.devices.get(handle(record[key])) for record in records]
+    def _devices(self, agents: Values) -> Coded:
+        return coded(handles(agents, "agent_id", True)).converted(self._catalog.devices.get)
 
-    def _add(self, table: str, records: list[Record], columns: Columns) -> None:
-        ids = self._events.add(table, columns).tolist()
-        arguments = [
-            (event_id, name, self._store.text_id(str(value)))
-            for event_id, record in zip(ids, records, strict=True)
-            if "args" in record or "flags" in record
-            for name, value in _arguments(record)
+    def _add(self, table: str, given: Fields, arguments: Sequence[Arguments]) -> None:
+        ids = self._events.add(table, self._columns(table, given))
+        parts = [
+            self._columns("arguments", {"event_id": ids[rows], "name": names})
+            | {"bits": texts.converted(str).converted(self._store.text_id).array(np.int64)}
+            for rows, names, texts in arguments
+            if len(rows)
         ]
-        if arguments:
-            values = dict(zip(["event_id", "name", "bits"], _transposed(arguments), strict=True))
-            columns = self._columns("arguments", values)
+        if parts:
+            columns = {name: np.ma.concatenate([p[name] for p in parts]) for name in parts[0]}
+            order = np.argsort(np.asarray(columns["event_id"]), kind="stable")
+            columns = {name: column[order] for name, column in columns.items()}
             self._store.insert("arguments", columns, type=CONSTANTS["value_text"])
 
-    def _calls(self, records: list[Record]) -> None:
+    def _calls(self, records: Values) -> None:
         def classify(names: tuple[str, str]) -> tuple[str, str, str]:
             category, operation = rocprofv3.category_of(names[0]), names[1]
             kind = _MARKER_KINDS.get(operation, CALL) if category == MARKER else CALL
             return category, operation, kind
 
-        classes = _transposed(converted(self._operations(records), classify))
-        values = _timed(records) | dict(zip(["category", "name", "kind"], classes, strict=True))
-        values["parent_correlation_id"] = [r["correlation_id"].get("ancestor") for r in records]
-        columns = self._columns("regions", values)
-        is_marker = columns["kind"] != self._store.text_id(CALL)
-        for record, category, name in zip(records, *classes[:2], strict=True):
-            if category == "hip_runtime" and (error := _hip_error(record, name)):
-                record["args"] = [*record.get("args", ()), {"name": RESULT, "value": error}]
-        ids = np.ma.filled(columns["correlation_id"], 0)
-        if is_marker.any():
-            messages = self._catalog.messages(ids)
-            has_message = is_marker & ~np.ma.getmaskarray(messages)
-            columns["name"] = np.where(has_message, messages.data, columns["name"])
-        self._add("regions", records, columns)
-
-    def _dispatches(self, records: list[Record], values: Values) -> Columns:
-        catalog, details = self._catalog, [record["dispatch_info"] for record in records]
-        ids = [detail["kernel_id"] for detail in details]
-        symbols = converted(
-            ids, lambda i: catalog.symbols.get(i) or dict.fromkeys(["name"], f"kernel {i}")
+        classes = unzipped(
+            self._operations(records).converted(classify), "category", "name", "kind"
         )
+        given = _timed(records, parent_correlation_id="ancestor?") | classes
+        if (is_marker := ~classes["kind"].among(CALL)).any():
+            own = self._columns("regions", {key: given[key] for key in ("name", "correlation_id")})
+            messages = self._catalog.messages(np.ma.filled(own["correlation_id"], 0))
+            has_message = is_marker & ~np.ma.getmaskarray(messages)
+            given["name"] = np.where(has_message, messages.data, own["name"])
+        has_status = classes["category"].among("hip_runtime")
+        has_status &= ~classes["name"].among(*HIP_CALLS_WITHOUT_STATUS)
+        self._add("regions", given, [*_arguments(records), _hip_errors(records, has_status)])
+
+    def _dispatches(self, records: Values) -> Fields:
+        catalog = self._catalog
+        details, correlation = fields(records, "dispatch_info correlation_id")
+        kernel, agent, queue, dispatch, shared, local, block, grid = fields(
+            details,
+            """kernel_id agent_id queue_id dispatch_id? group_segment_size private_segment_size
+            workgroup_size grid_size""",
+        )
+        ids = coded(integers(kernel, "kernel_id"))
+        symbols = ids.converted(lambda i: catalog.symbols.get(i) or {"name": f"kernel {i}"})
+        names = self._columns("kernels", {"name": symbols.converted(lambda s: s["name"])})["name"]
+        external = handles(field(correlation, "external?"), "external", True)
+        ranges = catalog.renames(np.ma.filled(external, np.iinfo(np.int64).min))
         first_spare = catalog.first_spare(rocprofv3.SPARE_KERNEL_IDS)
-        ranges = [catalog.renames.get(r["correlation_id"].get("external")) for r in records]
-        values |= {
-            "name": [s["name"] if r is None else r for r, s in zip(ranges, symbols, strict=True)],
-            "demangled_name": [s.get("demangled_name", s["name"]) for s in symbols],
-            "range": ranges,
-            "kernel_id": [i if i < first_spare else None for i in ids],
-            "device": self._devices(details, "agent_id"),
-            "queue": [handle(detail["queue_id"]) for detail in details],
-            "dispatch_id": [detail.get("dispatch_id") for detail in details],
-            "shared_bytes": [detail["group_segment_size"] for detail in details],
-            "local_bytes": [detail["private_segment_size"] for detail in details],
-            **{name: [symbol.get(name) for symbol in symbols] for name in _SYMBOL_COLUMNS},
-        }
-        for axis in "xyz":
-            values[f"block_{axis}"] = [detail["workgroup_size"][axis] for detail in details]
-            values[f"threads_{axis}"] = [detail["grid_size"][axis] for detail in details]
-        return self._columns("kernels", values)
-
-    def _kernels(self, records: list[Record]) -> None:
-        self._add("kernels", records, self._dispatches(records, _work(records)))
-
-    def _counters(self, records: list[Record]) -> None:
-        dispatches = [record["dispatch_data"] for record in records]
-        values: Values = {
-            "tid": [record.get("thread_id") for record in records],
-            "correlation_id": [d["correlation_id"]["internal"] for d in dispatches],
-            "start_ns": [d.get("start_timestamp") or None for d in dispatches],
-            "end_ns": [d.get("end_timestamp") or None for d in dispatches],
-        }
-        ids = self._events.add("kernels", self._dispatches(dispatches, values), is_measured=True)
-        names = self._catalog.counter_names
-        instances = [
-            (names[handle(each["counter_id"])], float(each["value"]), dispatch_id, event_id)
-            for record, dispatch_id, event_id in zip(
-                records, values["dispatch_id"], ids.tolist(), strict=True
-            )
-            for each in record["records"]
-        ]
-        if instances:
-            keys = ["name", "value", "dispatch_id", "kernel_event_id"]
-            values = dict(zip(keys, _transposed(instances), strict=True))
-            self._store.insert("counter_instances", self._columns("counter_instances", values))
-
-    def _copies(self, records: list[Record]) -> None:
-        values = _work(records)
-        values |= {
-            "name": [name for _, name in self._operations(records)],
-            "bytes": [record.get("bytes") for record in records],
-            "src_device": self._devices(records, "src_agent_id"),
-            "dst_device": self._devices(records, "dst_agent_id"),
-        }
-        self._add("memory_copies", records, self._columns("memory_copies", values))
-
-    def _allocations(self, records: list[Record]) -> None:
-        names = (name for _, name in self._operations(records))
-        operations, kinds = _transposed(converted(names, rocprofv3.memory_operation_of))
-        values = _work(records) | {
-            "operation": operations,
-            "kind": kinds,
-            "device": self._devices(records, "agent_id"),
-            "address": [
-                None if kind == SCRATCH else handle(record["address"])
-                for record, kind in zip(records, kinds, strict=True)
-            ],
-            "bytes": [record.get("allocation_size") for record in records],
-            "queue": [handle(record.get("queue_id")) for record in records],
-        }
-        self._add("memory_allocations", records, self._columns("memory_allocations", values))
-
-    def _memsets(self, records: list[Record]) -> None:
-        values = _work(records)
-        values |= {
-            "name": [name for _, name in self._operations(records)],
-            "device": self._devices(records, "agent_id"),
-            **{name: [record[name] for record in records] for name in ("bytes", "value")},
-        }
-        self._add("memsets", records, self._columns("memsets", values))
-
-    def _device_events(self, records: list[Record]) -> None:
-        kinds, names = _transposed(self._operations(records))
-        records = [self._with_driver_details(record) for record in records]
-        values = _work(records) | {
-            "name": names,
-            "category": converted(kinds, _event_category),
-            "device": self._devices(records, "agent_id"),
-        }
-        self._add("device_events", records, self._columns("device_events", values))
-
-    def _with_driver_details(self, record: Record) -> Record:
-        """A KFD record, in the shape of the others and with the arguments that `record` gives."""
-        if "correlation_id" in record:
-            return record
-        details = {
-            f"{end}_device": self._catalog.devices.get(handle(record.get(f"{end}_agent")))
-            for end in ("src", "dst")
-        }
-        details |= {"error": record.get("error_code") or None, "count": record.get("count")}
-        address = handle(record.get("start_address", record.get("address")))
-        if "end_address" in record:
-            details["bytes"] = handle(record["end_address"]) - address
-        arguments = details | {"address": None if address is None else hex(address)}
-        arrives_on_gpu = details["dst_device"] in self._catalog.gpus
-        moment = record.get("timestamp")
+        described = symbols.converted(lambda symbol: tuple(map(symbol.get, _SYMBOL_COLUMNS)))
         return {
-            "start_timestamp": moment,
-            "end_timestamp": moment,
-            "correlation_id": {"internal": 0},
-            "agent_id": record.get("dst_agent" if arrives_on_gpu else "src_agent"),
-            "args": [{"name": k, "value": v} for k, v in arguments.items() if v is not None],
-            **record,
+            "name": np.where(np.ma.getmaskarray(ranges), names, ranges.data),
+            "demangled_name": symbols.converted(lambda s: s.get("demangled_name", s["name"])),
+            "range": ranges,
+            "kernel_id": ids.converted(lambda i: i if i < first_spare else None),
+            "device": self._devices(agent),
+            "queue": handles(queue, "queue"),
+            "dispatch_id": integers(dispatch, "dispatch_id"),
+            "shared_bytes": shared,
+            "local_bytes": local,
+            **unzipped(described, *_SYMBOL_COLUMNS),
+            **_axes("block", fields(block, "x y z")),
+            **_axes("threads", fields(grid, "x y z")),
         }
 
-    def _samples(self, entries: list[Record]) -> None:
-        def text(texts: list[str], index: int) -> str | None:
-            return texts[index] or None if index >= 0 else None
+    def _kernels(self, records: Values) -> None:
+        self._add("kernels", _work(records) | self._dispatches(records), _arguments(records))
 
-        records = [entry["record"] for entry in entries]
-        places = [record.get("pc", {}) for record in records]
-        values = {
-            "time_ns": [record["timestamp"] for record in records],
-            "dispatch_id": [record["dispatch_id"] for record in records],
-            "correlation_id": [record["corr_id"]["internal"] for record in records],
-            "exec_mask": [record["exec_mask"] for record in records],
-            "instruction": [text(self._catalog.instructions, e["inst_index"]) for e in entries],
-            "comment": [text(self._catalog.comments, e["inst_index"]) for e in entries],
-            "code_object": [place.get("code_object_id") or None for place in places],
-            "code_offset": [place.get("code_object_offset") for place in places],
-            "stall_reason": [record.get("snapshot", {}).get("stall_reason") for record in records],
-            "instruction_type": [record.get("inst_type") for record in records],
-            "issued": [record.get("wave_issued") for record in records],
-            "wave_count": [record.get("wave_cnt") for record in records],
-            "wave_in_group": [record.get("wave_in_grp") for record in records],
-            "hardware_id": [packed(record.get("hw_id"), HARDWARE_ID) for record in records],
-            "arbiter_state": [packed(record.get("snapshot"), ARBITER_STATE) for record in records],
-            "memory_counters": [packed(r.get("memory_counters"), MEMORY_COUNTERS) for r in records],
+    def _counters(self, records: Values) -> None:
+        dispatches, thread, lists = fields(records, "dispatch_data thread_id? records")
+        correlation, start, end = fields(
+            dispatches, "correlation_id start_timestamp? end_timestamp?"
+        )
+        given = self._dispatches(dispatches) | {
+            "tid": thread,
+            "correlation_id": field(correlation, "internal"),
+            "start_ns": np.ma.masked_equal(integers(start, "start_ns"), 0),
+            "end_ns": np.ma.masked_equal(integers(end, "end_ns"), 0),
         }
-        for axis in "xyz":
-            values[f"workgroup_{axis}"] = [r.get("wrkgrp_id", {}).get(axis) for r in records]
-        self._events.add_samples(self._columns("pc_samples", values))
+        columns = self._columns("kernels", given)
+        ids = self._events.add("kernels", columns, is_measured=True)
+        rows, instances = items(lists)
+        if len(rows):
+            counter, value = fields(instances, "counter_id value")
+            names = self._catalog.counter_names
+            counted: dict[str, Any] = {
+                "name": coded(handles(counter, "counter_id", True)).converted(names.__getitem__),
+                "value": value.reals(float),
+                "dispatch_id": columns["dispatch_id"][rows],
+                "kernel_event_id": ids[rows],
+            }
+            self._store.insert("counter_instances", self._columns("counter_instances", counted))
+
+    def _copies(self, records: Values) -> None:
+        size, source, target = fields(records, "bytes? src_agent_id dst_agent_id")
+        given = _work(records) | {
+            "name": self._operations(records).converted(lambda names: names[1]),
+            "bytes": size,
+            "src_device": self._devices(source),
+            "dst_device": self._devices(target),
+        }
+        self._add("memory_copies", given, _arguments(records))
+
+    def _allocations(self, records: Values) -> None:
+        named = self._operations(records).converted(lambda n: rocprofv3.memory_operation_of(n[1]))
+        classes = unzipped(named, "operation", "kind")
+        agent, size, queue = fields(records, "agent_id allocation_size? queue_id?")
+        addresses, is_told = np.ma.masked_all(len(records), int), ~classes["kind"].among(SCRATCH)
+        addresses[is_told] = handles(field(records[is_told], "address"), "address", True)
+        given: Fields = {
+            **_work(records),
+            **classes,
+            "device": self._devices(agent),
+            "address": addresses,
+            "bytes": size,
+            "queue": handles(queue, "queue"),
+        }
+        self._add("memory_allocations", given, _arguments(records))
+
+    def _memsets(self, records: Values) -> None:
+        agent, size, value = fields(records, "agent_id bytes value")
+        given = _work(records) | {
+            "name": self._operations(records).converted(lambda names: names[1]),
+            "device": self._devices(agent),
+            "bytes": size,
+            "value": value,
+        }
+        self._add("memsets", given, _arguments(records))
+
+    def _device_events(self, records: Values) -> None:
+        """KFD's records have no correlation id, and a shape of their own."""
+        is_ours = field(records, "correlation_id?").is_present
+        for own, is_kfd in [(records[is_ours], False), (records[~is_ours], True)]:
+            if not len(own):
+                continue
+            if is_kfd:
+                given, arguments = self._driver_details(own)
+            else:
+                given = _work(own) | {"device": self._devices(field(own, "agent_id"))}
+                arguments = _arguments(own)
+            named = self._operations(own).converted(lambda n: (_event_category(n[0]), n[1]))
+            self._add("device_events", given | unzipped(named, "category", "name"), arguments)
+
+    def _driver_details(self, records: Values) -> tuple[Fields, list[Arguments]]:
+        """With the arguments that `record` gives."""
+        moment, start, end, thread, agent, source, target, error, count, *addresses = fields(
+            records,
+            """timestamp? start_timestamp? end_timestamp? thread_id? agent_id? src_agent?
+            dst_agent? error_code? count? start_address? address? end_address?""",
+        )
+        first = handles(addresses[0].fallback(addresses[1]), "address", True)
+        details: dict[str, Column] = {
+            "src_device": self._devices(source),
+            "dst_device": (targets := self._devices(target)),
+            "error": error.coded().converted(lambda code: code or None),
+            "count": count.coded(),
+            "bytes": handles(addresses[2], "address", True) - first,
+            "address": coded(first).converted(lambda a: None if a is None else hex(a % 2**64)),
+        }
+        place = target.where(targets.among(*self._catalog.gpus), source)
+        given = _times(start.fallback(moment), end.fallback(moment)) | {
+            "tid": thread,
+            "device": self._devices(agent.fallback(place)),
+        }
+        return given, [_argument(name, coded(column)) for name, column in details.items()]
+
+    def _samples(self, entries: Values) -> None:
+        def text(texts: list[str]) -> Coded:
+            return indexes.converted(lambda index: texts[index] or None if index >= 0 else None)
+
+        records, index = fields(entries, "record inst_index")
+        indexes = coded(integers(index, "inst_index"))
+        correlation, place, snapshot, hardware, memory, group, *plain = fields(
+            records,
+            """corr_id pc? snapshot? hw_id? memory_counters? wrkgrp_id?
+            timestamp dispatch_id exec_mask inst_type? wave_issued? wave_cnt? wave_in_grp?""",
+        )
+        names = "time_ns dispatch_id exec_mask instruction_type issued wave_count wave_in_group"
+        code_object, offset = fields(place, "code_object_id? code_object_offset?")
+        given: Fields = {
+            **dict(zip(names.split(), plain, strict=True)),
+            "correlation_id": field(correlation, "internal"),
+            "instruction": text(self._catalog.instructions),
+            "comment": text(self._catalog.comments),
+            "code_object": np.ma.masked_equal(integers(code_object, "code_object"), 0),
+            "code_offset": offset,
+            "stall_reason": field(snapshot, "stall_reason?"),
+            "hardware_id": packed(hardware, HARDWARE_ID),
+            "arbiter_state": packed(snapshot, ARBITER_STATE),
+            "memory_counters": packed(memory, MEMORY_COUNTERS),
+            **_axes("workgroup", fields(group, "x? y? z?")),
+        }
+        self._events.add_samples(self._columns("pc_samples", given))
 
 
-def _transposed(rows: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
-    return list(map(list, zip(*rows, strict=True)))
+def _axes(name: str, values: list[Values]) -> Fields:
+    return {f"{name}_{axis}": sizes for axis, sizes in zip("xyz", values, strict=True)}
 
 
-def _timed(records: list[Record]) -> Values:
-    values = {
-        "start_ns": [record["start_timestamp"] for record in records],
-        "end_ns": [record["end_timestamp"] for record in records],
-        "tid": [record.get("thread_id") for record in records],
-        "correlation_id": [record["correlation_id"]["internal"] for record in records],
-    }
-    if None in values["start_ns"] or None in values["end_ns"]:
+def _times(start: Values, end: Values) -> Fields:
+    if not (start.is_given & end.is_given).all():
         raise ValueError("a timestamp is null")
-    return values
+    return {"start_ns": start, "end_ns": end}
 
 
-def _work(records: list[Record]) -> Values:
-    return _timed(records) | {"stream": [handle(record.get("stream_id")) for record in records]}
+def _timed(records: Values, **other_ids: str) -> Fields:
+    """`other_ids` names further members of the correlation id."""
+    start, end, thread, ids = fields(
+        records, "start_timestamp end_timestamp thread_id? correlation_id"
+    )
+    keys = {"correlation_id": "internal", **other_ids}
+    found = dict(zip(keys, fields(ids, " ".join(keys.values())), strict=True))
+    return {**_times(start, end), "tid": thread, **found}
 
 
-def _hip_error(record: Record, name: str) -> int:
+def _work(records: Values) -> Fields:
+    return _timed(records) | {"stream": handles(field(records, "stream_id?"), "stream")}
+
+
+def _argument(name: str, values: Coded) -> Arguments:
+    """Of the records whose value is not None."""
+    rows = np.flatnonzero(~values.among(None))
+    return rows, repeated(name, len(rows)), values.at(rows)
+
+
+def _arguments(records: Values) -> list[Arguments]:
+    flags, lists = fields(records, "flags? args?")
+    rows, listed = items(lists)
+    names, values = fields(listed, "name value")
+    given = flags.coded().converted(lambda value: value or None)
+    return [(rows, names.coded(), values.coded()), _argument("flags", given)]
+
+
+def _hip_errors(records: Values, has_status: NDArray[np.bool_]) -> Arguments:
     """The rest of the 64 bits is whatever the SDK's union held before."""
-    returned = int(record.get("retval", {}).get("uint64_t_retval", 0))
-    return 0 if name in HIP_CALLS_WITHOUT_STATUS else returned % (1 << 32)
-
-
-def _arguments(record: Record) -> list[tuple[str, Any]]:
-    if record.get("flags"):
-        return [("flags", record["flags"])]
-    return [(argument["name"], argument["value"]) for argument in record.get("args", ())]
+    errors = np.zeros(len(records), np.int64)
+    returned = field(field(records[has_status], "retval?"), "uint64_t_retval?")
+    errors[has_status] = np.ma.filled(returned.integers(lambda n: int(n) % 2**32), 0) % 2**32
+    return _argument(RESULT, coded(errors).converted(lambda error: error or None))
 
 
 def _event_category(kind: str) -> str:
     category = rocprofv3.category_of(kind)
     named = (name for word, name in rocprofv3.KFD_CATEGORIES.items() if word in kind)
     return next(named, category) if kind.startswith("KFD_") else category
-
-
-def _integers(name: str, values: list[Any], limit: int) -> list[Any]:
-    def integer(value: Any) -> int | None:
-        if value is None or type(value) is int:
-            return value
-        if isinstance(value, float) and abs(value) > _EXACT_IN_FLOAT:
-            raise ValueError(f"{name} is {value!r}, which has lost digits")
-        is_whole = value.is_integer() if isinstance(value, float) else str(value).isdecimal()
-        if not is_whole:
-            raise ValueError(f"{name} is {value!r:.40}, not a whole number")
-        return int(value)
-
-    if not set(map(type, values)) <= {int, type(None)}:
-        values = list(map(integer, values))
-    if max(map(abs, filter(None, values)), default=0) >= limit:
-        raise ValueError(f"{name} is out of range")
-    return values

@@ -44,7 +44,8 @@ def _read(reading: Reading) -> None:
         spans = {pid: span for pid, *span in connection.execute(queries.PROCESSES)}
         processes = ImportedProcesses(reading)
         for table, query in queries.rows(connection, tables):
-            processes.add_rows(table, connection.execute(query, {"first": next(iter(spans), None)}))
+            first = {"first": next(iter(spans), None)}
+            processes.add_batches(table, connection.columns(query, first))
         for pid, process in processes.items():
             start_ns, end_ns = spans.get(pid, (None, None))
             process.facts |= {"pid": pid, "start_ns": start_ns, "end_ns": end_ns}
