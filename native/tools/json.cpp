@@ -20,11 +20,12 @@ enum Kind : uint8_t { kMissing, kNull, kInteger, kReal, kText, kArray, kObject, 
 enum Fault { kNone, kValue, kComma, kColon, kName, kEscape, kUnicode, kDigits, kTooDeep };
 
 constexpr int kMostDigits = 4300, kMostExponentDigits = 9;  // What Python converts.
-constexpr int64_t kLatestMicroseconds = (int64_t(1) << 61) / 1000;
+constexpr uint64_t kLargestScaled = (uint64_t(1) << 61) / 1000;
+constexpr int64_t kUnscaled = INT64_MIN;
 
 // Nodes are in the order of the text, so a container's first child follows it.
 struct Node {
-  int64_t number;       // An integer's value, or how many children a container has.
+  int64_t number;       // See Values.
   uint32_t start, end;  // In the text.
   uint32_t after;       // The node after the last descendant.
   uint32_t key : 28, kind : 4;
@@ -102,6 +103,13 @@ uint64_t bytes_equal(uint64_t word, char byte) {
   return (word - kOnes) & ~word & kOnes << 7;
 }
 
+// Of a number whose decimals are those digits. A half is rounded to the even side.
+int64_t thousandths(int64_t whole, const char* at, const char* end) {
+  for (int place = 0; place < 3; ++place) whole = 10 * whole + (at != end ? *at++ - '0' : 0);
+  if (at == end || *at < '5') return whole;
+  return whole + (*at > '5' || whole % 2 || std::any_of(at + 1, end, [](char c) { return c > '0'; }));
+}
+
 // The text ends in a NUL, which stops everything but a string.
 struct Index {
   const char *text, *text_end;
@@ -167,6 +175,7 @@ struct Index {
     for (auto [word, kind] : kLiterals) {
       if (strncmp(at, word.data(), word.size())) continue;
       node.kind = kind;
+      node.number = kind == kReal ? kUnscaled : 0;
       return at + word.size();
     }
     return fail(kValue, at);
@@ -182,13 +191,17 @@ struct Index {
     }
     const char* whole_end = at;
     if (*at == '.' && is_digit(at[1])) at = after_digits(at + 1);
+    const char* decimals_end = at;
     if ((*at | 32) == 'e') {
       const char* exponent = at + 1 + (at[1] == '-' || at[1] == '+');
       if (is_digit(*exponent)) at = after_digits(exponent);
       if (at - exponent > kMostExponentDigits) return fail(kDigits, start);
     }
     if (at != whole_end) {
-      node.kind = kReal;
+      node.kind = kReal, node.number = kUnscaled;
+      if (at == decimals_end && whole_end - digits <= 19 && magnitude < kLargestScaled) {
+        node.number = (is_negative ? -1 : 1) * thousandths(magnitude, whole_end + 1, at);
+      }
     } else if (at - digits <= 19 && magnitude <= uint64_t(INT64_MAX) + is_negative) {
       node.kind = kInteger;
       node.number = is_negative ? -magnitude : magnitude;
@@ -231,6 +244,19 @@ struct Index {
     return at;
   }
 
+  // A column's rows lie too far apart for the processor to foresee them.
+  void prefetch(const int32_t* column, int64_t row, int64_t count) const {
+    if (row + 16 >= count) return;
+    __builtin_prefetch(&nodes[column[row + 16]]);
+    __builtin_prefetch(text + nodes[column[row + 8]].start);
+  }
+
+  void prefetch_children(const int32_t* column, int64_t row, int64_t count) const {
+    if (row + 4 >= count) return;
+    const char* first = reinterpret_cast<const char*>(&nodes[column[row + 4]]);
+    for (int line = 0; line < 4; ++line) __builtin_prefetch(first + 64 * line);
+  }
+
   template <typename Visit>
   void for_children(uint32_t parent, Visit visit) const {
     for (uint32_t at = parent + 1; at < nodes[parent].after; at = nodes[at].after) {
@@ -238,23 +264,6 @@ struct Index {
     }
   }
 };
-
-// Rounds a half to the even side. False for an exponent, and for a time that is out of range.
-bool to_nanoseconds(std::string_view microseconds, int64_t& result) {
-  bool is_negative = microseconds[0] == '-';
-  const char *at = microseconds.data() + is_negative, *end = microseconds.end();
-  int64_t time = 0;
-  for (; is_digit(*at); ++at) {
-    if ((time = 10 * time + (*at - '0')) >= kLatestMicroseconds) return false;
-  }
-  if (at != end && (*at != '.' || after_digits(++at) != end)) return false;
-  for (int place = 0; place < 3; ++place) time = 10 * time + (at != end ? *at++ - '0' : 0);
-  if (at != end && *at >= '5') {
-    time += *at > '5' || time % 2 || std::any_of(at + 1, end, [](char next) { return next > '0'; });
-  }
-  result = is_negative ? -time : time;
-  return true;
-}
 
 }  // namespace
 
@@ -306,6 +315,7 @@ WAVETAP_EXPORT void wavetap_json_members(Index* index, int64_t count, const int3
   std::fill_n(kinds, width * count, kMissing);
   std::fill_n(numbers, width * count, 0);
   for (int64_t row = 0; row < count; ++row) {
+    index->prefetch_children(parents, row, count);
     if (parent_kinds[row] != kObject) continue;
     index->for_children(parents[row], [&](uint32_t at, const Node& node) {
       if (int column = columns[node.key]; column >= 0) found.set(column * count + row, at, node);
@@ -323,6 +333,7 @@ WAVETAP_EXPORT int64_t wavetap_json_children(Index* index, int64_t count, const 
   std::vector<int64_t> last_places(index->keys.all().size(), -1);
   int64_t total = 0;
   for (int64_t row = 0; row < count; ++row) {
+    index->prefetch_children(parents, row, count);
     if (parent_kinds[row] != kind) continue;
     index->for_children(parents[row], [&, first = total](uint32_t at, const Node& node) {
       int64_t place = total;
@@ -351,21 +362,13 @@ WAVETAP_EXPORT const char* wavetap_json_distinct(Index* index, int64_t count, co
   Spellings seen;
   std::string_view last;
   for (int64_t row = 0; row < count; ++row) {
+    index->prefetch(nodes, row, count);
     std::string_view text = kinds[row] ? index->spelling(index->nodes[nodes[row]]) : "null";
     codes[row] = text == last ? codes[row - 1] : seen.number_of(text);
     last = text;
   }
   *bytes = (index->answer = seen.as_array()).size();
   return index->answer.data();
-}
-
-// Clears `is_left` for those that it has converted.
-WAVETAP_EXPORT void wavetap_json_nanoseconds(Index* index, int64_t count, const int32_t* nodes,
-                                             const uint8_t* kinds, int64_t* times, bool* is_left) {
-  for (int64_t row = 0; row < count; ++row) {
-    is_left[row] = (kinds[row] != kInteger && kinds[row] != kReal) ||
-                   !to_nanoseconds(index->spelling(index->nodes[nodes[row]]), times[row]);
-  }
 }
 
 WAVETAP_EXPORT void wavetap_json_reals(Index* index, int64_t count, const int32_t* nodes,

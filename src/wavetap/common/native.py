@@ -57,7 +57,6 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "wavetap_json_children": (_INTEGER, [*_JSON_VALUES, _INTEGER, *[_POINTER] * 5]),
     "wavetap_json_keys": (_POINTER, [_POINTER, _POINTER]),
     "wavetap_json_distinct": (_POINTER, [*_JSON_VALUES, _POINTER, _POINTER]),
-    "wavetap_json_nanoseconds": (None, [*_JSON_VALUES, _POINTER, _POINTER]),
     "wavetap_json_reals": (None, [*_JSON_VALUES, _POINTER]),
     "wavetap_tracks_new": (_POINTER, []),
     "wavetap_tracks_free": (None, [_POINTER]),

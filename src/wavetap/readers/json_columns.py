@@ -23,7 +23,9 @@ from wavetap.common.native import tools
 
 # The kinds of values. OTHER is true, false, or an integer past 64 bits.
 MISSING, NULL, INTEGER, REAL, TEXT, ARRAY, OBJECT, OTHER = range(8)
+LARGEST_SCALED = (1 << 61) // 1000
 
+_UNSCALED = -(1 << 63)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE_BYTES = "wavetap-json"
 
@@ -99,8 +101,9 @@ class Block:
 
 
 class Values:
-    """A column of JSON values. `numbers` has an integer's value and a container's length.
+    """A column of JSON values.
 
+    `numbers` has an integer's value, a real number's thousandths and a container's length.
     A function that converts a value raises ValueError for a bad one, which becomes BadValues.
     """
 
@@ -182,11 +185,12 @@ class Values:
         numbers = self._completed(self.numbers, self.kinds > INTEGER, convert)
         return numbers if self.is_given.all() else np.ma.array(numbers, mask=~self.is_given)
 
-    def nanoseconds(self, convert: Callable[[Any], int]) -> NDArray[np.int64]:
-        """Of microseconds, exactly. `convert` is for what is not plain decimal digits."""
-        times, is_left = np.empty(len(self), np.int64), np.empty(len(self), bool)
-        tools().wavetap_json_nanoseconds(*self._native, *_addresses(times, is_left))
-        return self._completed(times, is_left, convert)
+    def thousandths(self, convert: Callable[[Any], int]) -> NDArray[np.int64]:
+        """Rounded exactly. `convert` is for what is not plain digits, or is past LARGEST_SCALED."""
+        is_whole = self.kinds == INTEGER
+        is_done = is_whole & (self.numbers > -LARGEST_SCALED) & (self.numbers < LARGEST_SCALED)
+        is_done |= (self.kinds == REAL) & (self.numbers != _UNSCALED)
+        return self._completed(self.numbers * np.where(is_whole, 1000, 1), ~is_done, convert)
 
     def reals(self, convert: Callable[[Any], float]) -> NDArray[np.float64]:
         """`convert` is for the kinds other than INTEGER and REAL."""

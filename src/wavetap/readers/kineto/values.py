@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.common.coded import Coded
-from wavetap.readers.json_columns import OBJECT, Values
+from wavetap.readers.json_columns import LARGEST_SCALED, OBJECT, Values
 
-_LATEST_MICROSECONDS = (1 << 61) // 1000
 # Before PyTorch 1.12, ids were texts such as "stream 7".
 _ID = re.compile(r"(?:stream )?(-?[0-9]{1,20}) ?")
 _NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
@@ -74,12 +73,11 @@ def nanoseconds(values: Values, key: str) -> NDArray[np.int64]:
     def convert(value: Any) -> int:
         if type(value) is str and _NUMBER.fullmatch(value):  # Chrome's format allows that.
             value = Decimal(value)
-        limit = _LATEST_MICROSECONDS
-        if type(value) not in (int, Decimal) or not -limit < value < limit:
+        if type(value) not in (int, Decimal) or not -LARGEST_SCALED < value < LARGEST_SCALED:
             raise BadValue(key, value, "a number of microseconds")
         return int(round(value * 1000))  # noqa: RUF046
 
-    return values.nanoseconds(convert)
+    return values.thousandths(convert)
 
 
 def dimensions(values: Values, key: str) -> NDArray[np.int64]:
