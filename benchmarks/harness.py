@@ -22,7 +22,6 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 NATIVE = PROGRAMS.parents[1] / "native"
 _FRONT = Path(sys.executable).with_name("wavetap")
 WAVETAP = [str(_FRONT)] if _FRONT.exists() else [sys.executable, "-m", "wavetap"]
-os.environ["WAVETAP_CACHE"] = "off"  # Or a later round would not read its input.
 
 T = TypeVar("T")
 missed: list[str] = []

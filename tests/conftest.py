@@ -1,9 +1,5 @@
-import os
-
 import pytest
 from support.commands import compile_program
-
-os.environ["WAVETAP_CACHE"] = "off"
 
 
 def link_to_roctx(directory, library, *library_flags):

@@ -1,6 +1,5 @@
 """Whole commands on the same events, beside rocprofv3 and rocpd or their stated figures."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -36,7 +35,6 @@ WORK = {
     "summary": Work(None, 1.6, 4, 1),
     "rocpd database": Work("rocpd", 3.0, 1, None),  # Theirs is written at the program's exit.
 }
-CACHE_SETTLING_SECONDS = 2.1  # The import cache does not trust a newer file.
 
 Case = Callable[[], Cost]
 
@@ -48,11 +46,11 @@ class Comparison:
         run("cc", "-O2", PROGRAMS / "many_ranges.c", "-o", self.program[0])
         self.rocprofv3, self.rocpd = peer("rocprofv3"), peer("rocpd")
 
-    def ours(self, work: Work, source: Path, *prefix: str) -> Cost:
+    def ours(self, work: Work, source: Path) -> Cost:
         if not work.format:
-            return cost(*prefix, *WAVETAP, "summary", source)
+            return cost(*WAVETAP, "summary", source)
         output = self.settings.new_output()
-        return cost(*prefix, *WAVETAP, "convert", source, "-f", work.format, "-d", output)
+        return cost(*WAVETAP, "convert", source, "-f", work.format, "-d", output)
 
     def in_rocpds_syntax(self, tool: list[object], work: Work, database: Path) -> Cost:
         words = ["convert", "-f", work.format] if work.format else ["summary"]
@@ -73,7 +71,7 @@ class Comparison:
     def is_wanted(self, title: str) -> bool:
         sources = {name: self.cases(work, Path(), Path(), True) for name, work in WORK.items()}
         labels = [f"{name}, {source}" for name in WORK for source in sources[name]]
-        return any(self.settings.wants(f"{title}, {label}") for label in [*labels, "cached"])
+        return any(self.settings.wants(f"{title}, {label}") for label in labels)
 
     def compare(self, title: str, capture: Path, database: Path, is_recorded: bool) -> None:
         for name, work in WORK.items():
@@ -84,8 +82,6 @@ class Comparison:
             }
             if cases:
                 self.measure(work, cases, self.theirs(work, database))
-        if self.settings.wants(f"{title}, cached"):
-            self.measure_cached(title, database)
 
     def cases(
         self, work: Work, capture: Path, database: Path, is_recorded: bool
@@ -114,22 +110,6 @@ class Comparison:
         for label, (_, target) in ours.items():
             ratio = baseline / self.settings.seconds(costs[label])
             verdict(f"{label}, times as fast as {against}", ratio, at_least=target)
-        print()
-
-    def measure_cached(self, title: str, database: Path) -> None:
-        newest = max(path.stat().st_ctime for path in database.rglob("*.db"))
-        time.sleep(max(newest + CACHE_SETTLING_SECONDS - time.time(), 0))
-        cached = ["env", f"WAVETAP_CACHE={self.settings.directory / 'cache'}"]
-        print(f"  {title}, from a database, with the import cache on")
-        median_costs(
-            {"Perfetto, filling it": partial(self.ours, WORK["Perfetto"], database, *cached)}, 1
-        )
-        warm = {
-            f"{name}, warm": partial(self.ours, work, database, *cached)
-            for name, work in WORK.items()
-            if work.target_from_database
-        }
-        median_costs(warm, 1)
         print()
 
 

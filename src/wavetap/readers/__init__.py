@@ -52,17 +52,9 @@ def read_found(
     """
     named, files, passed_over = found
     events = sum(likely_size(path) // form.bytes_an_event for path, form in files)
-    cache = kept = None
-    if all(form.is_slow for _, form in files):
-        from wavetap.readers.cache import ImportCache
-
-        cache = ImportCache([path for path, _ in files], salvage)
-        kept = cache.load(events)
-    store = kept or Store(events)
+    store = Store(events)
     try:
-        namings = [] if kept else _read_files(store, files, salvage, show_progress)
-        if cache and not kept:
-            cache.save(store)
+        namings = _read_files(store, files, salvage, show_progress)
         store.inputs = named + store.inputs
         for finding in passed_over:
             store.report(finding)

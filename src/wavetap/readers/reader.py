@@ -67,7 +67,5 @@ class Format:
     # Formats are read in this order, which also decides between equally full copies of a run.
     # Those above 1 lose details, so they only add what the others lack.
     precedence: int = 0
-    # A slow import is cached, so all that it reads must end up in the store's tables and notices.
-    is_slow: bool = False
     bytes_an_event: int = 150  # Roughly.
     set_of: Callable[[Path], object] | None = None  # Files that give equal values are read as one.

@@ -11,7 +11,7 @@ from wavetap.readers import Found, capture
 _MOST_BYTES_A_PART = 128 << 20
 _MOST_SECONDS_A_PART = 5
 _SECONDS_A_FILE = 0.002
-_SLOW_BYTES_A_SECOND = 30 * 10**6
+_IMPORTED_BYTES_A_SECOND = 60 * 10**6
 
 
 class Inputs:
@@ -27,10 +27,8 @@ class Inputs:
         elif any(form.set_of for form in formats):
             self.unsplittable = "files of this format are read together"
         self.sizes = list(map(likely_size, self.paths))
-        self.seconds = [
-            _SECONDS_A_FILE + size / (_SLOW_BYTES_A_SECOND if form.is_slow else bytes_a_second)
-            for size, (_, form) in zip(self.sizes, files, strict=True)
-        ]
+        rate = bytes_a_second if self.are_captures else _IMPORTED_BYTES_A_SECOND
+        self.seconds = [_SECONDS_A_FILE + size / rate for size in self.sizes]
 
     def parts(self, workers: int) -> list[list[Path]]:
         """In order, so that their notices and processes follow on as they would in one store."""

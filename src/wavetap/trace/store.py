@@ -110,14 +110,6 @@ class Store:
             self.insert("texts", {"id": ids, "text": np.array(list(self.texts.of(ids)), object)})
             self._published_texts += len(ids)
 
-    def take_published_texts(self) -> None:
-        """For a new store whose raw tables were filled from a saved one."""
-        result = self.database.execute("SELECT text FROM raw.texts ORDER BY id")
-        while rows := result.fetchmany(10_000):
-            for (text,) in rows:
-                self.text_id(text)
-        self._published_texts = len(self.texts)
-
     def claim(self, identity: object) -> bool:
         """False if an input has already brought the process with that identity."""
         is_new = identity not in self._identities

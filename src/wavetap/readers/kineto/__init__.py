@@ -83,4 +83,4 @@ def _read(reading: Reading) -> None:
         raise reading.error(f"damaged PyTorch trace: a value is bad ({cause})") from error
 
 
-TRACE = Format("*.pt.trace.json", _recognises, _read, is_slow=True)
+TRACE = Format("*.pt.trace.json", _recognises, _read)

@@ -58,7 +58,7 @@ class Batch:
         )
         self._names = texts(name, "name")
         require_objects(self._arguments, "args")
-        self._categories = _categories(category)
+        self.categories = _categories(category)
         self._is_span = phases.among("X")
         self.start_ns = nanoseconds(start, "ts")
         self.end_ns = self.start_ns.copy()
@@ -71,7 +71,7 @@ class Batch:
         self.unknown_copies: list[Part] = []
         self.levels: list[tuple[int | None, int, int]] = []  # A device, a time, and bytes before.
 
-        self.is_session = self._categories.among("trace")
+        self.is_session = self.categories.among("trace")
         is_counter = phases.among("C") & ~self.is_session
         self._add_samples(np.flatnonzero(is_counter))
         self.is_kept = ~(self.is_session | is_counter)
@@ -83,7 +83,7 @@ class Batch:
         ids = np.zeros(len(events), np.int64)
         ids[self.is_kept] = np.ma.filled(integers(correlation[self.is_kept], "correlation"), 0)
         self.correlation_id = np.ma.array(ids, mask=ids == 0)
-        is_work = self._categories.among(*_GPU_CATEGORIES) | (device.is_present & stream.is_present)
+        is_work = self.categories.among(*_GPU_CATEGORIES) | (device.is_present & stream.is_present)
         self._add_work(np.flatnonzero(self.is_kept & is_work))
         self._add_host(np.flatnonzero(self.is_kept & ~is_work))
 
@@ -121,7 +121,7 @@ class Batch:
         devices = integers(device.fallback(self._pid[rows]), "device", unlabelled)
         streams = integers(stream.fallback(self._tid[rows]), "stream")
         streams = np.ma.masked_where(np.isin(streams, [-1, vocabulary.NO_STREAM]), streams)
-        categories = self._categories.at(rows)
+        categories = self.categories.at(rows)
         tables = {"kernel": "kernels", "gpu_memcpy": "memory_copies", "gpu_memset": "memsets"}
         homes = categories.converted(lambda category: tables.get(category, "device_events"))
         for table in dict.fromkeys(homes.values):
@@ -170,9 +170,9 @@ class Batch:
 
     def _add_host(self, rows: Rows) -> None:
         tids = integers(self._tid[rows], "tid")
-        own = rows[self._categories.among(*_HOST_CATEGORIES).take(rows)]
+        own = rows[self.categories.among(*_HOST_CATEGORIES).take(rows)]
         self.pids = integers(self._pid[own], "pid", unlabelled)
-        self.is_working = ~self._categories.among(*_WRAPPING_CATEGORIES).take(own)
+        self.is_working = ~self.categories.among(*_WRAPPING_CATEGORIES).take(own)
         is_memory = self._names.among("[memory]").take(rows)
         is_memory[is_memory] = self._arguments[rows[is_memory]].member("Bytes").is_present
         if is_memory.any():
@@ -180,7 +180,7 @@ class Batch:
             self.events.append(Part("memory_allocations", rows[is_memory], columns))
         if len(rows := rows[~is_memory]):
             is_span = Coded([False, True], self._is_span.take(rows).astype(np.intp))
-            named = combined(_region, self._names.at(rows), self._categories.at(rows), is_span)
+            named = combined(_region, self._names.at(rows), self.categories.at(rows), is_span)
             regions = unzipped(named, "name", "category", "kind")
             self.events.append(Part("regions", rows, {**regions, "tid": tids[~is_memory]}))
             if len(calls := rows[regions["category"].among("hip_runtime")]):

@@ -15,7 +15,7 @@ from wavetap.readers.kineto.batch import Batch
 from wavetap.readers.kineto.facts import describe
 from wavetap.readers.kineto.labels import unlabelled
 from wavetap.readers.kineto.launches import LaunchDetails
-from wavetap.readers.kineto.stacks import store_stacks
+from wavetap.readers.kineto.stacks import FUNCTION_CATEGORY, store_stacks
 from wavetap.readers.kineto.values import as_argument, integer, mapping, texts
 from wavetap.readers.privacy import masked
 from wavetap.readers.reader import Reading
@@ -32,6 +32,7 @@ class EventReader:
         self._reading = reading
         self._process = ImportedProcess(reading)
         self._first_ns: int | None = None
+        self._has_functions = False
         self._details = LaunchDetails(reading.store, self._process.number)
         self._pids: dict[int | None, bool] = {}  # Of host events, with whether each did work.
         self._names: dict[tuple[str, object], str] = {}  # Of processes and threads.
@@ -72,7 +73,8 @@ class EventReader:
             thread["name"] = self._names.get(("thread", tid))
         process.finish()
         self._details.apply()
-        store_stacks(store, process.number)
+        if self._has_functions:
+            store_stacks(store, process.number)
         for phase, count in self._unread.items():
             store.notice(
                 f"{self._reading.path}: events left out because PyTorch does not write their "
@@ -121,6 +123,7 @@ class EventReader:
         for row in np.flatnonzero(batch.is_session)[-1:]:
             times = {"start_ns": int(batch.start_ns[row]), "end_ns": int(batch.end_ns[row])}
             self._process.facts |= times
+        self._has_functions |= FUNCTION_CATEGORY in batch.categories.values
         for pid in in_order(batch.pids):
             self._pids.setdefault(pid, False)
         self._pids |= dict.fromkeys(in_order(batch.pids[batch.is_working]), True)

@@ -41,8 +41,10 @@ class LaunchDetails:
     def __init__(self, store: Store, process: int) -> None:
         self._store, self._process = store, process
         self._waiting = StagedRows()
+        self._is_needed = False
 
     def add(self, columns: Columns) -> None:
+        self._is_needed = True
         if not self._waiting.add("memsets" if "bytes" in columns else "kernels", columns, {}):
             raise ValueError("a block has too many threads")
 
@@ -50,22 +52,21 @@ class LaunchDetails:
         self._waiting.close()
 
     def apply(self) -> None:
-        store, is_any = self._store, False
-        names = ["correlation_id", *_DETAILS["kernels"], "bytes"]
-        for _, columns in self._waiting.take(store.batch_rows):
-            if not is_any:
-                declared = ", ".join(f"{name} BIGINT" for name in names)
-                store.database.execute(f"CREATE TABLE raw.launch_details ({declared})")
-            store.insert("launch_details", columns)
-            is_any = True
-        if not is_any:
+        if not self._is_needed:
             return
+        store, execute = self._store, self._store.database.execute
+        declared = ", ".join(f"{name} BIGINT" for name in [*_DETAILS["kernels"], "bytes"])
+        execute(f"CREATE TABLE raw.launch_details (correlation_id BIGINT, {declared})")
+        for _, columns in self._waiting.take(store.batch_rows):
+            store.insert("launch_details", columns)
         for table, names in _DETAILS.items():
             # A kernel's own grid is a copy of the call's, without saying in what unit.
             first, second = ("d", "t") if table == "kernels" else ("t", "d")
-            changes = (f"{name} = coalesce({first}.{name}, {second}.{name})" for name in names)
-            store.database.execute(
-                f"""UPDATE raw.{table} t SET {", ".join(changes)} FROM raw.launch_details d
-                WHERE t.process = {self._process} AND t.correlation_id = d.correlation_id"""
+            right = {name: f"coalesce({first}.{name}, {second}.{name})" for name in names}
+            execute(
+                f"""UPDATE raw.{table} t SET {", ".join(f"{k} = {v}" for k, v in right.items())}
+                FROM raw.launch_details d
+                WHERE t.process = {self._process} AND t.correlation_id = d.correlation_id
+                AND ({" OR ".join(f"t.{k} IS DISTINCT FROM {v}" for k, v in right.items())})"""
             )
-        store.database.execute("DROP TABLE raw.launch_details")
+        execute("DROP TABLE raw.launch_details")

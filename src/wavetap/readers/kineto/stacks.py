@@ -1,94 +1,99 @@
 """Makes the Python stack of each call from the python_function events around it."""
 
+import functools
 import re
+from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import NDArray
+
+from wavetap.common.native import tools
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import OPERATOR
 from wavetap.trace.calls import names_like
-from wavetap.trace.enclosing import store_enclosing, swept
+from wavetap.trace.pieces import sorted_batches
 from wavetap.trace.python_stacks import BACKWARD, Frame, Stack, insert_stacks
-from wavetap.trace.store import Store
+from wavetap.trace.store import Columns, Store
 
+FUNCTION_CATEGORY = "python_function"
 _FUNCTION = re.compile(r"(.+)\((\d{1,9})\): (.*)", re.DOTALL)
 _BACKWARD_NODE = "autograd::engine::evaluate_function: .*"
-_STEPS = ["function_parents", "function_paths", "in_functions", "in_nodes"]
+_MOMENT, _NODE = -1, -2  # In the place of a function's name, for native/tools/call_paths.cpp.
+
+Paths = list[NDArray[np.int32]]  # Rows by number: the parent's number or -1, and a name.
 
 
 def store_stacks(store: Store, process: int) -> None:
-    """A path is the hash of a function's name and its parent's path."""
-    own = f"process = {process}"
-    is_function = f"{own} AND category = {store.text_id('python_function')}"
-    if not store.rows(f"SELECT 1 FROM raw.regions WHERE {is_function} LIMIT 1"):
-        return
-    _store_paths(store, is_function)
+    own, execute = f"process = {process}", store.database.execute
     is_operator = f"{own} AND category = {store.text_id(OPERATOR)}"
-    is_node = f"{is_operator} AND name IN {names_like(store, _BACKWARD_NODE)}"
-    is_call = f"{own} AND correlation_id NOT NULL"
-    moments = "SELECT process, tid, start_ns, id AS key FROM raw.regions WHERE"
-    store_enclosing(store, "in_functions", f"{moments} {is_call} OR {is_operator}", is_function)
-    store_enclosing(store, "in_nodes", f"{moments} {is_call}", is_node)
-    execute = store.database.execute
     execute(
-        f"""CREATE TABLE raw.call_paths AS
-        WITH paths AS (
-            SELECT key AS id, path FROM raw.in_functions JOIN raw.function_paths USING (id)),
-        numbered AS (
-            SELECT r.id, r.start_ns, a.bits AS sequence, r.id IN (SELECT id FROM raw.regions
-                WHERE {is_node}) AS is_node
-            FROM (FROM raw.regions WHERE {is_operator}) r JOIN raw.arguments a ON a.event_id = r.id
-            WHERE a.name = {store.text_id("Sequence number")}
-              AND a.type = {CONSTANTS["value_signed"]}),
-        forward AS (
-            SELECT node.id, path FROM (FROM numbered WHERE is_node) node
-            ASOF JOIN (FROM numbered JOIN paths USING (id) WHERE NOT is_node) made
+        f"""CREATE TABLE raw.sequenced AS
+        SELECT tid, start_ns, end_ns, id, sequence,
+               name IN {names_like(store, _BACKWARD_NODE)} AS is_node
+        FROM raw.regions LEFT JOIN (
+            SELECT event_id AS id, bits AS sequence FROM raw.arguments
+            WHERE {own} AND name = {store.text_id("Sequence number")}
+              AND type = {CONSTANTS["value_signed"]}) USING (id)
+        WHERE {is_operator} AND (is_node OR sequence NOT NULL);
+        CREATE TABLE raw.placed (id BIGINT, correlation_id BIGINT, path BIGINT, node BIGINT)"""
+    )
+    spans = f"""SELECT tid, start_ns, end_ns, id, name, NULL::BIGINT AS correlation_id
+        FROM raw.regions WHERE {own} AND category = {store.text_id(FUNCTION_CATEGORY)}
+        UNION ALL SELECT tid, start_ns, if(is_node, end_ns, NULL), id,
+            if(is_node, {_NODE}, {_MOMENT}), NULL FROM raw.sequenced
+        UNION ALL SELECT arg_min_null(tid, start_ns), min(start_ns), NULL, 0, {_MOMENT},
+            correlation_id
+        FROM raw.regions WHERE {own} AND correlation_id NOT NULL GROUP BY correlation_id"""
+    paths: Paths = []
+    store.insert_all("placed", _placed(store, spans, paths))
+    execute(
+        f"""INSERT INTO raw.python_calls BY NAME
+        WITH forward AS (
+            SELECT node.id AS node, path FROM (FROM raw.sequenced WHERE is_node) node
+            ASOF JOIN (FROM raw.sequenced JOIN raw.placed USING (id) WHERE path >= 0) made
                 ON node.sequence = made.sequence AND node.start_ns > made.start_ns)
-        SELECT correlation_id, coalesce(forward.path, paths.path) AS path,
-               forward.path NOT NULL AS is_backward,
-               dense_rank() OVER (ORDER BY coalesce(forward.path, paths.path), is_backward)
-                   AS python_stack
-        FROM (SELECT correlation_id, arg_min(id, start_ns) AS id FROM raw.regions
-              WHERE {is_call} GROUP BY 1) c
-        LEFT JOIN paths USING (id) LEFT JOIN raw.in_nodes n ON n.key = c.id
-        LEFT JOIN forward ON forward.id = n.id
-        WHERE coalesce(forward.path, paths.path) NOT NULL;
-        INSERT INTO raw.python_calls BY NAME
-        SELECT correlation_id, python_stack, {process} AS process FROM raw.call_paths"""
+        SELECT correlation_id, {process} AS process,
+               coalesce(2 * forward.path + 2, 2 * calls.path + 1) AS python_stack
+        FROM raw.placed calls LEFT JOIN forward USING (node)
+        WHERE calls.id = 0 AND python_stack > 0;
+        DROP TABLE raw.sequenced; DROP TABLE raw.placed"""
     )
-    insert_stacks(store, process, _stacks(store))
-    execute(";".join(f"DROP TABLE raw.{table}" for table in [*_STEPS, "call_paths"]))
+    insert_stacks(store, process, _stacks(store, process, paths))
 
 
-def _store_paths(store: Store, is_function: str) -> None:
-    execute = store.database.execute
-    execute("CREATE TABLE raw.function_parents (id BIGINT, name INTEGER, around_id BIGINT)")
-    functions = "SELECT process, tid, start_ns, end_ns, id, name FROM raw.regions"
-    for batch in swept(store, f"{functions} WHERE {is_function}"):
-        store.insert("function_parents", {key: batch[key] for key in ("id", "name", "around_id")})
-    execute(
-        """CREATE TABLE raw.function_paths AS WITH RECURSIVE walk AS (
-            SELECT id, name, NULL::UBIGINT AS parent, hash(name) AS path
-            FROM raw.function_parents WHERE around_id < 0
-            UNION ALL SELECT f.id, f.name, path, hash(path || ' ' || f.name)
-            FROM raw.function_parents f JOIN walk ON f.around_id = walk.id)
-        FROM walk"""
-    )
+def _placed(store: Store, spans: str, paths: Paths) -> Iterator[Columns]:
+    """The moments, each with the path and the node around it, or -1. Fills in `paths`."""
+    handle = tools().wavetap_call_paths_new()
+    try:
+        for batch in sorted_batches(
+            store, spans, ["tid", "start_ns"], "end_ns DESC NULLS LAST, id"
+        ):
+            count, names = len(batch["id"]), batch["name"]
+            (path, node), is_new = np.empty((2, count), np.int64), np.empty(count, bool)
+            arrays = [batch[key] for key in ("tid", "start_ns", "end_ns", "id", "name")]
+            arrays += [path, node, is_new]
+            tools().wavetap_call_paths(handle, count, *(array.ctypes.data for array in arrays))
+            paths.append(np.column_stack([path[is_new], names[is_new]]).astype(np.int32))
+            found = {"id": batch["id"], "correlation_id": batch["correlation_id"]}
+            rows = np.flatnonzero(names == _MOMENT)
+            yield {k: v.take(rows) for k, v in (found | {"path": path, "node": node}).items()}
+    finally:
+        tools().wavetap_call_paths_free(handle)
 
 
-def _stacks(store: Store) -> dict[int, Stack]:
-    tree = {
-        path: (parent, _frame(store.texts[name]))
-        for path, parent, name in store.rows(
-            "SELECT DISTINCT path, parent, name FROM raw.function_paths"
-        )
-    }
+def _stacks(store: Store, process: int, paths: Paths) -> dict[int, Stack]:
+    """Path P gives stack 2P + 1, and 2P + 2 for the backward pass of what it ran."""
+    frame_of = functools.cache(lambda name: _frame(store.texts[name]))
     stacks: dict[int, Stack] = {}
-    for number, path, is_backward in store.rows(
-        "SELECT DISTINCT python_stack, path, is_backward FROM raw.call_paths ORDER BY ALL"
+    tree = np.concatenate(paths) if paths else np.empty(0)
+    for (number,) in store.rows(
+        f"SELECT DISTINCT python_stack FROM raw.python_calls WHERE process = {process} ORDER BY 1"
     ):
+        path, is_backward = divmod(number - 1, 2)
         frames = [Frame(None, None, BACKWARD)] if is_backward else []
-        while path is not None:
-            path, frame = tree[path]
-            frames += [frame] if frame else []
+        while path >= 0:
+            path, name = tree[path].tolist()
+            frames += [frame] if (frame := frame_of(name)) else []
         stacks[number] = frames[::-1]
     return stacks
 

@@ -71,4 +71,4 @@ def _read(reading: Reading) -> None:
         _report(reading, export, {*readable, _DIAGNOSTICS})
 
 
-EXPORT = Format("report[0-9]*.sqlite", _recognises, _read, is_slow=True)
+EXPORT = Format("report[0-9]*.sqlite", _recognises, _read)

@@ -51,4 +51,4 @@ def _read(reading: Reading) -> None:
             read_run(reading, connection, suffix)
 
 
-DATABASE = Format("*_results.db", _recognises, _read, is_slow=True)
+DATABASE = Format("*_results.db", _recognises, _read)

@@ -6,13 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wavetap.common.coded import Coded, Column, alike_rows, chosen_rows, coded, row_count, taken
 from wavetap.common.native import masked_command
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.common.symbols import demangle
+from wavetap.readers.importer import stored
 from wavetap.readers.privacy import kept_variables, variables_in_json
 from wavetap.readers.reader import Reading, identity_of
 from wavetap.readers.rocpd import queries
@@ -21,11 +19,8 @@ from wavetap.schema.environment import rank_of
 from wavetap.schema.rocpd import DESCRIPTIONS, quoted_name
 from wavetap.schema.rocprofv3 import category_of
 from wavetap.schema.rocprofv3_agents import facts_of_record, property_rows
-from wavetap.schema.tables import PROCESS_SHIFT, TABLES, TEXT
+from wavetap.schema.tables import PROCESS_SHIFT, TABLES
 from wavetap.trace.store import Store
-
-# Beyond these, differences and sums would overflow.
-_LIMITS = {"start_ns": 1 << 62, "end_ns": 1 << 62, "bytes": 1 << 52}
 
 
 class _Tables(dict[str, str]):
@@ -166,20 +161,7 @@ def _translate(store: Store, table: str, values: Values) -> None:
 
 
 def _insert(store: Store, table: str, values: Values, process: int) -> None:
-    columns = {name: _stored(store, table, name, column) for name, column in values.items()}
-    for name, limit in _LIMITS.items():
-        numbers = np.ma.compressed(columns.get(name, []))
-        if ((numbers <= -limit) | (numbers >= limit)).any():
-            raise ValueError(f"{name} of {table} is out of range")
-    store.insert(table, columns, process=process)
-
-
-def _stored(store: Store, table: str, name: str, column: Column) -> NDArray[Any]:
-    kind = TABLES[table].columns[name]
-    if isinstance(column, Coded) or kind in (TEXT, "DOUBLE"):
-        values, codes = coded(column)
-        return store.column(table, name, values)[codes]
-    return column.astype(np.uint64) if kind == "UBIGINT" else column
+    store.insert(table, stored(store, table, values), process=process)
 
 
 def _converted(texts: Column, convert: Callable[[str], Any]) -> Coded:

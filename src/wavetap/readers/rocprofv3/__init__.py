@@ -3,12 +3,11 @@
 from wavetap.readers.reader import Format
 from wavetap.readers.rocprofv3 import csv_header, csv_set, json_file
 
-JSON = Format("*_results.json", json_file.recognises, json_file.read, precedence=2, is_slow=True)
+JSON = Format("*_results.json", json_file.recognises, json_file.read, precedence=2)
 CSV = Format(
     "*_kernel_trace.csv",
     csv_header.recognises,
     csv_set.read,
     precedence=3,
-    is_slow=True,
     set_of=csv_set.set_of,
 )

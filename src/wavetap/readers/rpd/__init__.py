@@ -56,4 +56,4 @@ def _read(reading: Reading) -> None:
             reading.store.notice(f"{reading.path}: its call stacks are not read")
 
 
-DATABASE = Format("*.rpd", _recognises, _read, is_slow=True)
+DATABASE = Format("*.rpd", _recognises, _read)
