@@ -107,7 +107,8 @@ uint64_t bytes_equal(uint64_t word, char byte) {
 int64_t thousandths(int64_t whole, const char* at, const char* end) {
   for (int place = 0; place < 3; ++place) whole = 10 * whole + (at != end ? *at++ - '0' : 0);
   if (at == end || *at < '5') return whole;
-  return whole + (*at > '5' || whole % 2 || std::any_of(at + 1, end, [](char c) { return c > '0'; }));
+  return whole +
+         (*at > '5' || whole % 2 || std::any_of(at + 1, end, [](char c) { return c > '0'; }));
 }
 
 // The text ends in a NUL, which stops everything but a string.

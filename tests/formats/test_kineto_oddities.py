@@ -11,6 +11,7 @@ from support.pytorch_traces import START, event, lines_of, steps, trace_text, wr
 from support.verdicts import problems
 
 import wavetap as package
+from wavetap.readers import json_cursor
 
 _RANKS = """SELECT rank, p.pid, count(*) AS kernels FROM kernels JOIN processes p USING (process)
     GROUP BY ALL ORDER BY ALL"""
@@ -88,9 +89,10 @@ BREAKS = [
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_broken_events_cost_only_themselves(seed, tmp_path):
+def test_broken_events_cost_only_themselves(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_cursor, "_BLOCK_BYTES", [200_000, 700, 5000][seed % 3])
     generator = random.Random(seed)
-    lines = lines_of(steps(count := generator.choice([4, 4, 4, 4, 3000])))
+    lines = lines_of(steps(count := generator.choice([4, 4, 4, 4, 60])))
     sound = json.dumps(event("cpu_op", "op", START))
     places = [0, len(lines)] if seed < len(BREAKS) else []
     places += generator.sample(range(1, len(lines)), 3)

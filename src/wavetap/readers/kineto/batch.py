@@ -68,7 +68,7 @@ class Batch:
         self.events: list[Part] = []
         self.samples: list[Part] = []
         self.launch_details: list[dict[str, Any]] = []
-        self.unknown_copies: list[Part] = []
+        self.unknown_copies: list[tuple[Rows, Coded]] = []  # With their own names.
         self.levels: list[tuple[int | None, int, int]] = []  # A device, a time, and bytes before.
 
         self.is_session = self.categories.among("trace")
@@ -155,15 +155,16 @@ class Batch:
         *ends, sizes = self._take_integers(rows, "fromDevice", "toDevice", "bytes")
         columns: dict[str, Column] = {**named, "bytes": sizes}
         for name, given in zip(("src_device", "dst_device"), ends, strict=True):
-            gpus = np.ma.where(np.ma.getmaskarray(given), devices, given)
-            columns[name] = np.ma.where(named[name].array(bool), HOST, gpus)
+            gpus = _where(np.ma.getmaskarray(given), devices, given)
+            columns[name] = _where(named[name].array(bool), HOST, gpus)
         if len(unknown := rows[named["name"].among(vocabulary.UNKNOWN_COPY)]):
             self._take(unknown, "name")
-            self.unknown_copies.append(Part("", unknown, {"name": self._names.at(unknown)}))
+            self.unknown_copies.append((unknown, self._names.at(unknown)))
         return columns
 
     def _graph_nodes(self, rows: Rows) -> dict[str, Column]:
-        graphs, nodes = self._take_integers(rows, "graph id")[0], np.ma.masked_all(len(rows), int)
+        (graphs,) = self._take_integers(rows, "graph id")
+        nodes = np.ma.array(np.zeros(len(rows), np.int64), mask=True)
         if (in_graph := np.ma.filled(graphs, 0) != 0).any():
             (nodes[in_graph],) = self._take_integers(rows[in_graph], "graph node id")
         return {"graph_exec": np.ma.array(graphs, mask=~in_graph), "graph_node": nodes}
@@ -203,7 +204,7 @@ class Batch:
         keys = "Bytes", "Device Type", "Device Id", "Addr"
         sizes, types, gpus, addresses = self._take_integers(rows, *keys)
         changes, on_host = np.ma.filled(sizes, 0), np.ma.filled(types == _CPU_MEMORY, False)
-        devices = np.ma.where(on_host, HOST, gpus)
+        devices = _where(on_host, HOST, gpus)
         self._note_levels(rows, devices, changes)
         return {
             "operation": Coded(["ALLOC", "FREE"], (changes < 0).astype(np.intp)),
@@ -222,6 +223,11 @@ class Batch:
         for first in firsts.tolist():
             held = int(totals.numbers[first]) - int(changes[first])
             self.levels.append((int(devices[first]), int(times[first]), held))
+
+
+def _where(condition: NDArray[np.bool_], one: Any, other: NDArray[Any]) -> NDArray[np.int64]:
+    mask = np.where(condition, np.ma.getmask(one), np.ma.getmask(other))
+    return np.ma.array(np.where(condition, one, other), mask=mask)
 
 
 def _categories(values: Values) -> Coded:

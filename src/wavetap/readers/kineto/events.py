@@ -28,12 +28,11 @@ _THREAD = re.compile(r"thread -?\d+ \((.*)\)")
 
 
 class EventReader:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, details: LaunchDetails) -> None:
+        self._reading, self._details = reading, details
         self._process = ImportedProcess(reading)
         self._first_ns: int | None = None
         self._has_functions = False
-        self._details = LaunchDetails(reading.store, self._process.number)
         self._pids: dict[int | None, bool] = {}  # Of host events, with whether each did work.
         self._names: dict[tuple[str, object], str] = {}  # Of processes and threads.
         self._unread: Counter[str] = Counter()
@@ -56,7 +55,6 @@ class EventReader:
         pids = self._own_pids()
         if len(pids) > 1:
             self._reading.merged_pids += pids
-            self._details.close()
             store.remove_processes([process.number])
             return
         pid = pids[0] if pids else None
@@ -72,7 +70,6 @@ class EventReader:
         for tid, thread in process.known["threads"].items():
             thread["name"] = self._names.get(("thread", tid))
         process.finish()
-        self._details.apply()
         if self._has_functions:
             store_stacks(store, process.number)
         for phase, count in self._unread.items():
@@ -93,12 +90,11 @@ class EventReader:
             process.add_columns(table, columns)
         rows, names, values = batch.other_arguments()
         self._add_arguments(ids.take(rows), names, *self._typed(values))
-        for _, rows, columns in batch.unknown_copies:
-            assert isinstance(copies := columns["name"], Coded)
+        for rows, copies in batch.unknown_copies:
             names = repeated("name", len(rows))
             self._add_arguments(ids[rows], names, *typed(self._reading.store, copies))
         for details in batch.launch_details:
-            self._details.add(details)
+            self._details.add(process.number, details)
         self._note_facts(batch)
 
     def _typed(self, values: Values) -> tuple[NDArray[Any], NDArray[Any]]:

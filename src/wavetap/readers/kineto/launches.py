@@ -38,25 +38,23 @@ def shapes(values: Sequence[Values], in_threads: NDArray[np.bool_] | bool) -> Co
 
 
 class LaunchDetails:
-    def __init__(self, store: Store, process: int) -> None:
-        self._store, self._process = store, process
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._waiting = StagedRows()
         self._is_needed = False
 
-    def add(self, columns: Columns) -> None:
-        self._is_needed = True
-        if not self._waiting.add("memsets" if "bytes" in columns else "kernels", columns, {}):
+    def add(self, process: int, columns: Columns) -> None:
+        self._is_needed, table = True, "memsets" if "bytes" in columns else "kernels"
+        if not self._waiting.add(table, columns, {"process": process}):
             raise ValueError("a block has too many threads")
-
-    def close(self) -> None:
-        self._waiting.close()
 
     def apply(self) -> None:
         if not self._is_needed:
             return
         store, execute = self._store, self._store.database.execute
-        declared = ", ".join(f"{name} BIGINT" for name in [*_DETAILS["kernels"], "bytes"])
-        execute(f"CREATE TABLE raw.launch_details (correlation_id BIGINT, {declared})")
+        names = ["correlation_id", *_DETAILS["kernels"], "bytes"]
+        declared = ", ".join(f"{name} BIGINT" for name in names)
+        execute(f"CREATE TABLE raw.launch_details (process INTEGER, {declared})")
         for _, columns in self._waiting.take(store.batch_rows):
             store.insert("launch_details", columns)
         for table, names in _DETAILS.items():
@@ -66,7 +64,7 @@ class LaunchDetails:
             execute(
                 f"""UPDATE raw.{table} t SET {", ".join(f"{k} = {v}" for k, v in right.items())}
                 FROM raw.launch_details d
-                WHERE t.process = {self._process} AND t.correlation_id = d.correlation_id
+                WHERE t.process = d.process AND t.correlation_id = d.correlation_id
                 AND ({" OR ".join(f"t.{k} IS DISTINCT FROM {v}" for k, v in right.items())})"""
             )
         execute("DROP TABLE raw.launch_details")

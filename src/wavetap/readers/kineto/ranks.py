@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavetap.common.coded import in_order
 from wavetap.readers.json_columns import OBJECT, TEXT, BadValues, Values
 from wavetap.readers.json_cursor import JsonFault
 from wavetap.readers.kineto.events import EventReader
 from wavetap.readers.kineto.labels import label_of, ranks_of
+from wavetap.readers.kineto.launches import LaunchDetails
 from wavetap.readers.kineto.values import mapping, require_objects
 from wavetap.readers.reader import Reading
 
@@ -20,6 +22,7 @@ class RankReaders:
     def __init__(self, reading: Reading, on_broken: Callable[[JsonFault, int], None]) -> None:
         self._reading, self._on_broken = reading, on_broken
         self._readers: dict[str, EventReader] = {}
+        self._details = LaunchDetails(reading.store)
 
     def read(self, events: Values) -> None:
         try:
@@ -42,7 +45,7 @@ class RankReaders:
                 except BadValues as error:
                     rows = np.delete(rows, self._leave_out(events[rows], error))
 
-    def _leave_out(self, events: Values, error: BadValues) -> Any:
+    def _leave_out(self, events: Values, error: BadValues) -> NDArray[np.intp]:
         rows = events.rows_holding(error.values)
         fault = JsonFault(events.end_of(rows[0]), f"in the event that ends here, {error}")
         self._on_broken(fault, len(rows))
@@ -51,10 +54,11 @@ class RankReaders:
     def _begin(self, label: str) -> EventReader:
         if len(self._readers) == _MOST_LABELS:
             raise self._reading.error(f"merged from over {_MOST_LABELS:,} ranks, the limit")
-        reader = self._readers[label] = EventReader(self._reading)
+        reader = self._readers[label] = EventReader(self._reading, self._details)
         return reader
 
     def finish(self, facts: dict[str, Any]) -> None:
+        self._details.apply()
         if not self._readers:
             self._begin("")
         if len(self._readers) == 1:

@@ -1,9 +1,9 @@
 """Reads the SQLite exports of Nsight Systems."""
 
-import functools
 import re
 from pathlib import Path
 
+from wavetap.common.coded import Column, coded, unzipped
 from wavetap.readers.importer import ImportedProcesses
 from wavetap.readers.nsys import queries
 from wavetap.readers.nsys.export import Export
@@ -16,15 +16,21 @@ _DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 _ERROR, _WARNING = 3, 2
 _SPEAKS_OF_LOSS = re.compile("not all|drop|lost|overflow|incomplete", re.IGNORECASE)
 _CALL_SUFFIXES = re.compile(r"(_ptsz|_ptds|_v\d+)+$")
+_DRIVER_CALL = re.compile("cu[A-Z]")
 
 
 def _recognises(path: Path, head: bytes) -> bool:
     return "StringIds" in (tables_in(path, head) or [])
 
 
-@functools.lru_cache(maxsize=1 << 12)
-def _plain_call_name(name: str) -> str:
-    return _CALL_SUFFIXES.sub("", name)
+def _named(values: dict[str, Column]) -> dict[str, Column]:
+    def plain(name: str) -> tuple[str, str]:
+        category = "cuda_driver" if _DRIVER_CALL.match(name) else "cuda_runtime"
+        return _CALL_SUFFIXES.sub("", name), category
+
+    if "cuda_call" in values:
+        values |= unzipped(coded(values.pop("cuda_call")).converted(plain), "name", "category")
+    return values
 
 
 def _check_version(reading: Reading, export: Export) -> None:
@@ -52,7 +58,6 @@ def _report(reading: Reading, export: Export, read: set[str]) -> None:
 
 def _read(reading: Reading) -> None:
     with open_database(reading, "Nsight Systems export") as connection:
-        connection.create_function("plain_call_name", 1, _plain_call_name, deterministic=True)
         export = Export(connection)
         _check_version(reading, export)
         session = Session(export)
@@ -61,9 +66,8 @@ def _read(reading: Reading) -> None:
         for source, (table, query) in readable.items():
             if source in export.columns:
                 parameters = {"end_ns": session.duration_ns or 0}
-                processes.add_batches(
-                    table, connection.columns(export.fitted(source, query), parameters)
-                )
+                batches = connection.columns(export.fitted(source, query), parameters)
+                processes.add_batches(table, map(_named, batches))
         is_alone = len({(owner or 0) >> 24 for owner in processes}) == 1
         for owner, process in processes.items():
             session.describe(owner, process, is_alone)

@@ -90,8 +90,7 @@ def _cuda_calls(export: Export) -> str:
     join = f"""LEFT JOIN (SELECT globalPid >> 24 AS owner, correlationId, min(eventId) AS eventId
             FROM {_EVENT_RECORDS} GROUP BY 1, 2) e
         ON e.owner = t.globalTid >> 24 AND e.correlationId = t.correlationId"""
-    return f"""SELECT {_THREAD}, {_TIMES}, plain_call_name({_NAME}) AS name, '{CALL}' AS kind,
-        CASE WHEN {_NAME} GLOB 'cu[A-Z]*' THEN 'cuda_driver' ELSE 'cuda_runtime' END AS category,
+    return f"""SELECT {_THREAD}, {_TIMES}, {_NAME} AS cuda_call, '{CALL}' AS kind,
         nullif(t.correlationId, 0) AS correlation_id, nullif(t.returnValue?, 0) AS "$result",
         {event} AS "$event" FROM {{table}} {join if _EVENT_RECORDS in export.columns else ""}"""
 

@@ -56,7 +56,7 @@ def handles(values: Values, name: str, is_unsigned: bool = False) -> NDArray[Any
     values = inner.where(is_wrapped, values)
     if not (is_text := values.kinds == TEXT).any():
         return integers(values, name, is_unsigned)
-    numbers = np.ma.masked_all(len(values), np.int64)
+    numbers: NDArray[Any] = np.ma.array(np.zeros(len(values), np.int64))
     numbers[is_text] = values[is_text].integers(lambda t: wrapped(int(t, 0), name, is_unsigned))
     numbers[~is_text] = integers(values[~is_text], name, is_unsigned)
     return numbers

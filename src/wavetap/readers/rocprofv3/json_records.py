@@ -91,17 +91,18 @@ class Lists:
 
     def _add(self, table: str, given: Fields, arguments: Sequence[Arguments]) -> None:
         ids = self._events.add(table, self._columns(table, given))
-        parts = [
-            self._columns("arguments", {"event_id": ids[rows], "name": names})
-            | {"bits": texts.converted(str).converted(self._store.text_id).array(np.int64)}
-            for rows, names, texts in arguments
-            if len(rows)
-        ]
-        if parts:
-            columns = {name: np.ma.concatenate([p[name] for p in parts]) for name in parts[0]}
-            order = np.argsort(np.asarray(columns["event_id"]), kind="stable")
-            columns = {name: column[order] for name, column in columns.items()}
-            self._store.insert("arguments", columns, type=CONSTANTS["value_text"])
+
+        def text_ids(texts: Coded) -> NDArray[Any]:
+            return texts.converted(lambda text: self._store.text_id(str(text))).array(np.int64)
+
+        parts = [[ids[rows], text_ids(names), text_ids(texts)] for rows, names, texts in arguments]
+        joined = np.concatenate(parts, axis=1)
+        if joined.size:
+            joined = joined.take(np.argsort(joined[0], kind="stable"), axis=1)
+            columns = dict(zip(["event_id", "name", "bits"], joined, strict=True))
+            self._store.insert(
+                "arguments", columns, type=CONSTANTS["value_text"], process=self._catalog.process
+            )
 
     def _calls(self, records: Values) -> None:
         def classify(names: tuple[str, str]) -> tuple[str, str, str]:
@@ -160,7 +161,8 @@ class Lists:
         correlation, start, end = fields(
             dispatches, "correlation_id start_timestamp? end_timestamp?"
         )
-        given = self._dispatches(dispatches) | {
+        given: Fields = {
+            **self._dispatches(dispatches),
             "tid": thread,
             "correlation_id": field(correlation, "internal"),
             "start_ns": np.ma.masked_equal(integers(start, "start_ns"), 0),
@@ -182,7 +184,8 @@ class Lists:
 
     def _copies(self, records: Values) -> None:
         size, source, target = fields(records, "bytes? src_agent_id dst_agent_id")
-        given = _work(records) | {
+        given: Fields = {
+            **_work(records),
             "name": self._operations(records).converted(lambda names: names[1]),
             "bytes": size,
             "src_device": self._devices(source),
@@ -194,7 +197,8 @@ class Lists:
         named = self._operations(records).converted(lambda n: rocprofv3.memory_operation_of(n[1]))
         classes = unzipped(named, "operation", "kind")
         agent, size, queue = fields(records, "agent_id allocation_size? queue_id?")
-        addresses, is_told = np.ma.masked_all(len(records), int), ~classes["kind"].among(SCRATCH)
+        addresses = np.ma.array(np.zeros(len(records), np.int64), mask=True)
+        is_told = ~classes["kind"].among(SCRATCH)
         addresses[is_told] = handles(field(records[is_told], "address"), "address", True)
         given: Fields = {
             **_work(records),
@@ -208,7 +212,8 @@ class Lists:
 
     def _memsets(self, records: Values) -> None:
         agent, size, value = fields(records, "agent_id bytes value")
-        given = _work(records) | {
+        given: Fields = {
+            **_work(records),
             "name": self._operations(records).converted(lambda names: names[1]),
             "device": self._devices(agent),
             "bytes": size,
@@ -247,7 +252,8 @@ class Lists:
             "address": coded(first).converted(lambda a: None if a is None else hex(a % 2**64)),
         }
         place = target.where(targets.among(*self._catalog.gpus), source)
-        given = _times(start.fallback(moment), end.fallback(moment)) | {
+        given: Fields = {
+            **_times(start.fallback(moment), end.fallback(moment)),
             "tid": thread,
             "device": self._devices(agent.fallback(place)),
         }

@@ -8,9 +8,14 @@ import sqlite3
 
 from wavetap.readers.importer import HOST
 from wavetap.schema import vocabulary
-from wavetap.schema.tables import CALL, MARK, MARKER, RANGE
+from wavetap.schema.tables import CALL, MARK, RANGE
 
 PROCESSES = "SELECT pid, min(start), max(end) FROM rocpd_api GROUP BY pid ORDER BY count(*) DESC"
+LINKS = """CREATE TEMP TABLE first_calls (op_id INTEGER PRIMARY KEY, api_id INTEGER);
+    INSERT INTO first_calls SELECT op_id, min(api_id) FROM rocpd_api_ops WHERE op_id NOT NULL
+    GROUP BY 1;
+    CREATE TEMP TABLE shared_calls AS
+    SELECT api_id FROM rocpd_api_ops GROUP BY 1 HAVING count(*) > 1"""
 ANY_STACK = "SELECT 1 FROM rocpd_stackframe LIMIT 1"
 # For DuckDB.
 LINK_COUNTERS = """UPDATE raw.counter_instances c SET kernel_event_id = k.id FROM raw.kernels k
@@ -19,8 +24,7 @@ LINK_COUNTERS = """UPDATE raw.counter_instances c SET kernel_event_id = k.id FRO
 _IS_MARKER = "n.string = 'UserMarker'"
 _CALLS = f"""SELECT a.pid, a.start AS start_ns, a.end AS end_ns, a.tid,
         coalesce(CASE WHEN {_IS_MARKER} THEN x.string ELSE n.string END, '') AS name,
-        CASE WHEN {_IS_MARKER} THEN '{MARKER}' ELSE category_of(coalesce(n.string, '')) END
-            AS category,
+        CASE WHEN {_IS_MARKER} THEN NULL ELSE coalesce(n.string, '') END AS call,
         CASE WHEN ({_IS_MARKER}) IS NOT 1 THEN '{CALL}' WHEN a.start = a.end THEN '{MARK}'
             ELSE '{RANGE}' END AS kind,
         CASE WHEN NOT {_IS_MARKER} THEN a.id END AS correlation_id,
@@ -30,8 +34,7 @@ _CALLS = f"""SELECT a.pid, a.start AS start_ns, a.end AS end_ns, a.tid,
 
 _OWNER = "coalesce(a.pid, :first)"
 _OPERATIONS = """rocpd_op o
-    LEFT JOIN (SELECT op_id, min(api_id) AS api_id FROM rocpd_api_ops GROUP BY 1) l
-        ON l.op_id = o.id
+    LEFT JOIN temp.first_calls l ON l.op_id = o.id
     LEFT JOIN rocpd_api a ON a.id = l.api_id LEFT JOIN rocpd_string n ON n.id = a.apiName_id
     LEFT JOIN rocpd_string t ON t.id = o.opType_id
     LEFT JOIN rocpd_string d ON d.id = o.description_id"""
@@ -44,13 +47,18 @@ _WORK = f"""{_OWNER}, o.start AS start_ns, o.end AS end_ns, a.id AS correlation_
 _IS_KERNEL = "t.string IN ('KernelExecution', 'Kernel', 'ConcurrentKernel', 'Task')"
 _IS_COPY = "t.string LIKE '%copy%' OR t.string = 'Memcpy'"
 _IS_MEMSET = "t.string IN ('FillBuffer', 'Memset')"
-_SHARED_CALLS = "SELECT api_id FROM rocpd_api_ops GROUP BY 1 HAVING count(*) > 1"
+_SHARED_CALLS = "SELECT api_id FROM temp.shared_calls"
 
 # The operation's type gives the direction on AMD, and the call's cudaMemcpyKind on NVIDIA.
 _NAMED = "t.string LIKE '%host%' OR t.string LIKE '%device%'"
 _FROM_HOST = f"CASE WHEN {_NAMED} THEN t.string LIKE '%host%to%' ELSE {{kind}} IN (0, 1) END"
 _TO_HOST = f"CASE WHEN {_NAMED} THEN t.string LIKE '%to%host' ELSE {{kind}} IN (0, 2) END"
 _COPY_KIND = "(CASE WHEN c.kind BETWEEN 0 AND 3 THEN c.kind END)"
+
+
+def _of_type(condition: str) -> str:
+    """It is tried once for each text, and not for each operation."""
+    return f"o.opType_id IN (SELECT id FROM rocpd_string t WHERE {condition})"
 
 
 def _kernels(in_threads: str) -> str:
@@ -63,13 +71,11 @@ def _kernels(in_threads: str) -> str:
                 AS grid_{axis},"""
     # The kernels of a graph share a call, whose details are at best those of one of them.
     return f"""SELECT {_WORK}, {shape} o.id AS dispatch_id,
-            demangle(coalesce(d.string, '')) AS name,
-            demangle(coalesce(d.string, '')) AS demangled_name,
-            CASE WHEN d.string GLOB '_Z*' THEN d.string END AS mangled_name,
+            coalesce(d.string, '') AS symbol,
             k.groupSegmentSize AS shared_bytes, k.privateSegmentSize AS local_bytes
         FROM {_OPERATIONS}
         LEFT JOIN rocpd_kernelapi k ON k.api_ptr_id = a.id AND a.id NOT IN ({_SHARED_CALLS})
-        WHERE {_IS_KERNEL}"""
+        WHERE {_of_type(_IS_KERNEL)}"""
 
 
 def _copies() -> str:
@@ -85,13 +91,16 @@ def _copies() -> str:
             CASE WHEN {from_host} THEN {HOST} ELSE o.gpuId END AS src_device,
             CASE WHEN {to_host} THEN {HOST} ELSE o.gpuId END AS dst_device,
             CASE WHEN a.id NOT IN ({_SHARED_CALLS}) THEN nullif(c.size, '') END AS bytes
-        FROM {_OPERATIONS} LEFT JOIN rocpd_copyapi c ON c.api_ptr_id = a.id WHERE {_IS_COPY}"""
+        FROM {_OPERATIONS} LEFT JOIN rocpd_copyapi c ON c.api_ptr_id = a.id
+        WHERE {_of_type(_IS_COPY)}"""
 
 
-_MEMSETS = f"SELECT {_WORK}, '{vocabulary.MEMSET}' AS name FROM {_OPERATIONS} WHERE {_IS_MEMSET}"
+_MEMSETS = f"""SELECT {_WORK}, '{vocabulary.MEMSET}' AS name FROM {_OPERATIONS}
+    WHERE {_of_type(_IS_MEMSET)}"""
 _OTHER_OPERATIONS = f"""SELECT {_WORK}, 'gpu_operation' AS category,
         coalesce(nullif(d.string, ''), t.string, '') AS name
-    FROM {_OPERATIONS} WHERE ({_IS_KERNEL} OR {_IS_COPY} OR {_IS_MEMSET}) IS NOT 1"""
+    FROM {_OPERATIONS}
+    WHERE ({_of_type(f"{_IS_KERNEL} OR {_IS_COPY} OR {_IS_MEMSET}")}) IS NOT 1"""
 _COUNTERS = f"""SELECT {_OWNER}, coalesce(s.string, '') AS name, m.value, m.op_id AS dispatch_id
     FROM {_OPERATIONS} JOIN rocpd_counter m ON m.op_id = o.id
     LEFT JOIN rocpd_string s ON s.id = m.name_id"""
