@@ -127,16 +127,6 @@ def open_utf8(
 
 
 @contextmanager
-def open_utf8(
-    path: Path, advance: Advance | None = None, on_damage: OnDamage | None = None
-) -> Iterator[Any]:
-    """The same as bytes in UTF-8, for a parser that takes those. A byte-order mark may be left."""
-    with open_bytes(path, advance, on_damage) as file:
-        encoding = json.detect_encoding(file.peek(4))
-        yield file if "utf-8" in encoding else codecs.EncodedFile(file, "utf-8", encoding)
-
-
-@contextmanager
 def seekable_file(path: Path, on_damage: OnDamage | None = None) -> Iterator[Path]:
     """The file itself, or a temporary unpacked copy."""
     if not is_gzipped(path):
