@@ -1,14 +1,29 @@
 // Exact statistics of durations, and the union of intervals, for each key and in bounded memory.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "core/attributes.h"
-#include "tools/sorted_runs.h"
+#include "tools/sorter.h"
 
 namespace {
 
-using wavetap::Entry;
-using wavetap::SortedRuns;
+using wavetap::Sorter;
+
+struct Entry {
+  int64_t key, value, weight;
+};
+
+// Entries, by key and value.
+struct Entries : Sorter {
+  Entries(const char* directory, size_t bytes) : Sorter(directory, 3, 2, bytes) {}
+  void put(const Entry& entry) { memcpy(add(), &entry, sizeof entry); }
+  bool take(Entry& entry) {
+    const int64_t* row = next();
+    return row && memcpy(&entry, row, sizeof entry);
+  }
+};
 
 // The layouts of common/tally.py.
 struct Figures {
@@ -42,7 +57,10 @@ class Quantile {
 // An entry's weight counts the times that its key had its value. Empty slots have none.
 class Durations {
  public:
-  Durations(const char* directory, size_t most_slots) : runs(directory), most_slots_(most_slots) {}
+  // The slots double in size as they grow, while the old half is still there.
+  Durations(const char* directory, size_t bytes)
+      : entries(directory, bytes / 3),
+        most_slots_(std::max<size_t>(bytes / sizeof(Entry) / 3, 64)) {}
 
   void add(int64_t count, const int64_t* key, const int64_t* value, const int64_t* weight) {
     constexpr int64_t kAhead = 16;
@@ -55,17 +73,17 @@ class Durations {
     }
   }
 
-  // Nothing can be added afterwards.
   void rewind() {
-    if (!is_sealed_) sort_to_front();
-    is_sealed_ = true;
-    runs.rewind(slots_.data(), used_);
-    has_ahead_ = runs.next(ahead_);
+    if (used_) hand_over();
+    entries.rewind();
+    has_ahead_ = entries.take(ahead_);
   }
 
   bool next(Entry& entry) {
     if (!has_ahead_) return false;
-    for (entry = ahead_; (has_ahead_ = runs.next(ahead_)) && !(entry < ahead_);) {
+    entry = ahead_;
+    while ((has_ahead_ = entries.take(ahead_)) && ahead_.key == entry.key &&
+           ahead_.value == entry.value) {
       entry.weight += ahead_.weight;
     }
     return true;
@@ -80,7 +98,7 @@ class Durations {
     return figures_;
   }
 
-  SortedRuns runs;
+  Entries entries;
 
  private:
   size_t home(uint64_t key, uint64_t value) const {
@@ -106,17 +124,16 @@ class Durations {
       for (const Entry& entry : old) {
         if (entry.weight) put(entry);
       }
-      return;
+    } else {
+      hand_over();
     }
-    sort_to_front();
-    runs.spill(slots_.data(), used_);
-    std::fill(slots_.begin(), slots_.end(), Entry{});
-    used_ = 0;
   }
 
-  void sort_to_front() {
-    auto is_empty = [](const Entry& entry) { return !entry.weight; };
-    std::sort(slots_.begin(), std::remove_if(slots_.begin(), slots_.end(), is_empty));
+  void hand_over() {
+    for (Entry& entry : slots_) {
+      if (entry.weight) entries.put(std::exchange(entry, {}));
+    }
+    used_ = 0;
   }
 
   static __int128 total_of(const Figures& own) {
@@ -154,7 +171,7 @@ class Durations {
 
   std::vector<Entry> slots_ = std::vector<Entry>(64);
   size_t most_slots_, used_ = 0;
-  bool is_sealed_ = false, has_ahead_ = false;
+  bool has_ahead_ = false;
   Entry ahead_{};
   std::vector<Figures> figures_;
 };
@@ -162,30 +179,17 @@ class Durations {
 // An entry's value is a start, and its weight an end.
 class Intervals {
  public:
-  Intervals(const char* directory, size_t most) : runs(directory), most_(most) {}
+  Intervals(const char* directory, size_t bytes) : entries(directory, bytes) {}
 
   void add(int64_t count, const int64_t* key, const int64_t* start, const int64_t* end) {
-    for (int64_t row = 0; row < count; ++row) {
-      if (held_.size() >= most_) {
-        sort();
-        runs.spill(held_.data(), held_.size());
-        held_.clear();
-      }
-      // Work comes nearly in order, so this mostly leaves nothing to sort.
-      Entry entry{key[row], start[row], end[row]};
-      size_t at = held_.size(), least = at - std::min(at, kMostPassed);
-      for (held_.push_back(entry); at > least && entry < held_[at - 1]; --at)
-        held_[at] = held_[at - 1];
-      held_[at] = entry;
-    }
+    for (int64_t row = 0; row < count; ++row) entries.put({key[row], start[row], end[row]});
     coverage_.clear();
   }
 
   const std::vector<Coverage>& coverage() {
     if (!coverage_.empty()) return coverage_;
-    sort();
-    runs.rewind(held_.data(), held_.size());
-    for (Entry entry; runs.next(entry);) {
+    entries.rewind();
+    for (Entry entry; entries.take(entry);) {
       auto [key, start, end] = entry;
       if (coverage_.empty() || coverage_.back().key != key) {
         coverage_.push_back({key, 0, start, start, 0});
@@ -198,17 +202,9 @@ class Intervals {
     return coverage_;
   }
 
-  SortedRuns runs;
+  Entries entries;
 
  private:
-  static constexpr size_t kMostPassed = 4;
-
-  void sort() {
-    if (!std::is_sorted(held_.begin(), held_.end())) std::sort(held_.begin(), held_.end());
-  }
-
-  std::vector<Entry> held_;
-  size_t most_;
   std::vector<Coverage> coverage_;
 };
 
@@ -226,14 +222,12 @@ int64_t hand_out(const std::vector<Row>& rows, const void** first) {
 }  // namespace
 
 WAVETAP_EXPORT Tally* wavetap_tally_new(const char* directory, int64_t bytes) {
-  // Both double in size as they grow, while the old half is still there.
-  size_t entries = std::max<size_t>(bytes / sizeof(Entry) / 3, 64);
-  return new Tally{{directory, entries}, {directory, entries / 2}};
+  return new Tally{{directory, size_t(bytes)}, {directory, size_t(bytes) / 3}};
 }
 WAVETAP_EXPORT void wavetap_tally_free(Tally* tally) { delete tally; }
 
 WAVETAP_EXPORT int64_t wavetap_tally_error(Tally* tally) {
-  return std::max(tally->durations.runs.error(), tally->intervals.runs.error());
+  return std::max(tally->durations.entries.error(), tally->intervals.entries.error());
 }
 
 // Without `weight`, each row counts once.

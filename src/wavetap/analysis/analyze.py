@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from wavetap.analysis.breakdown.device_time import break_down
 from wavetap.analysis.breakdown.gpu_work import time_notes
-from wavetap.analysis.breakdown.idle import idle_times
+from wavetap.analysis.breakdown.host_sweep import sweep_threads
+from wavetap.analysis.breakdown.idle import idle_rows, idle_times
 from wavetap.analysis.breakdown.launches import launch_latencies, work_totals
 from wavetap.analysis.breakdown.memory import memory_use
-from wavetap.analysis.breakdown.ranges import range_times
+from wavetap.analysis.breakdown.ranges import range_rows, range_times
 from wavetap.analysis.breakdown.steps import find_steps, require_steps
 from wavetap.analysis.breakdown.windows import steady_windows
 from wavetap.analysis.findings.ranking import ranked_findings
@@ -19,6 +20,7 @@ from wavetap.analysis.ranks.collectives import collective_calls
 from wavetap.analysis.ranks.waits import rank_waits
 from wavetap.analysis.results import (
     Analysis,
+    Breakdown,
     ClockReading,
     DeviceAnalysis,
     IdleTime,
@@ -43,10 +45,12 @@ def analyze_processes(
     """`files` is how many hold the trace's processes, also those that are not in this store."""
     steps = find_steps(store, step, files)
     windows = steady_windows(store, steps)
-    ranges, notes = range_times(store), time_notes(store)
+    breakdowns = break_down(store, windows)
+    swept = sweep_threads(store, [*range_rows(store), *idle_rows(store)])
+    ranges, notes = range_times(store, swept), time_notes(store)
     memory, collectives = memory_use(store, windows), collective_calls(store, windows, files, notes)
     serialised = serialised_processes(store)
-    devices = _devices(store, windows, serialised)
+    devices = _devices(store, windows, breakdowns, idle_times(store, swept), serialised)
     found = []
     processes = processes_of(store)
     has_one_clock = is_whole and len({process.clock for process in processes}) < 2
@@ -76,9 +80,14 @@ def analyze_processes(
     return found
 
 
-def _devices(store: Store, windows: str, serialised: set[int]) -> dict[int, list[DeviceAnalysis]]:
-    breakdowns = break_down(store, windows)
-    idle, latencies, work = idle_times(store), launch_latencies(store), work_totals(store, windows)
+def _devices(
+    store: Store,
+    windows: str,
+    breakdowns: dict[tuple[int, int], tuple[Breakdown, Breakdown]],
+    idle: dict[tuple[int, int], list[IdleTime]],
+    serialised: set[int],
+) -> dict[int, list[DeviceAnalysis]]:
+    latencies, work = launch_latencies(store), work_totals(store, windows)
     names = {row[:2]: row[2] for row in store.rows("SELECT process, device, name FROM raw.devices")}
     devices: dict[int, list[DeviceAnalysis]] = {}
     for key, (whole, steady) in breakdowns.items():

@@ -50,3 +50,7 @@ def database_threads() -> int:
 
 def tally_bytes() -> int:
     return min(_memory_bytes // 10, 1 << 30)
+
+
+def sorting_bytes() -> int:
+    return min(_memory_bytes // 20, 1 << 28)

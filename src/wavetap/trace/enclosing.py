@@ -5,25 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from wavetap.common.native import tools
-from wavetap.trace.pieces import sorted_batches
 from wavetap.trace.store import Columns, Store
 
-_KEYS, _TIES = ["process", "tid", "start_ns"], "end_ns DESC NULLS LAST, id"
 
+def swept(store: Store, *queries: str) -> Iterator[Columns]:
+    """The queries' batches, with the `around_id` and `around_name` of each row, or -1.
 
-def swept(store: Store, query: str, is_piece: bool = False) -> Iterator[Columns]:
-    """The query's batches, with the `around_id` and `around_name` of each row, or -1.
-
-    It gives `process`, `tid`, `start_ns`, `end_ns`, `id` and `name`. A row whose name is negative
-    is a moment, and encloses nothing. `is_piece` says that it is known to fit in memory.
+    They give `process`, `tid`, `start_ns`, `end_ns`, `id` and `name`. A row whose name is negative
+    is a moment, and encloses nothing.
     """
-    if is_piece:
-        batches = store.batches(f"{query} ORDER BY {', '.join(_KEYS)}, {_TIES}")
-    else:
-        batches = sorted_batches(store, query, _KEYS, _TIES)
     sweep = tools().wavetap_sweep_new()
     try:
-        for batch in batches:
+        for batch in store.sorted_batches("process tid start_ns -end_ns id", *queries):
             count = len(batch["id"])
             around_id, around_name = np.empty((2, count), np.int64)
             thread = batch["process"] << 40 ^ batch["tid"]

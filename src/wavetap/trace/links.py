@@ -43,9 +43,12 @@ def link_launches(store: Store) -> None:
             k: np.ma.masked_less(batch[v].take(rows), 0, copy=False) for k, v in sources.items()
         }
 
-    for piece in launch_pieces(store):
-        batches = swept(store, _moments_and_ranges(store, piece), is_piece=True)
-        store.insert_all("launches", map(launches, batches))
+    ranges = f"""SELECT process, tid, start_ns, end_ns, id, name, NULL AS correlation_id,
+            NULL AS operation_count FROM raw.regions
+        WHERE kind = {store.text_id(RANGE)} AND category = {store.text_id(MARKER)}
+          AND start_ns NOT NULL AND end_ns NOT NULL"""
+    moments = (_moments(store, piece) for piece in launch_pieces(store))
+    store.insert_all("launches", map(launches, swept(store, ranges, *moments)))
 
 
 def launch_pieces(store: Store) -> list[str]:
@@ -69,7 +72,7 @@ def is_drawn(store: Store, table: str) -> str:
     return "start_ns >= 0"
 
 
-def _moments_and_ranges(store: Store, piece: str) -> str:
+def _moments(store: Store, piece: str) -> str:
     work = " UNION ALL ".join(
         f"""SELECT process, correlation_id, tid, launch_ns, range, NULL::BIGINT AS id,
             (({is_drawn(store, table)}) IS TRUE)::INTEGER AS drawn FROM raw.{table}"""
@@ -78,10 +81,6 @@ def _moments_and_ranges(store: Store, piece: str) -> str:
     moments = f"""({work} UNION ALL
         SELECT process, correlation_id, tid, start_ns, NULL, id, NULL FROM raw.regions)
         WHERE correlation_id NOT NULL AND {piece}"""
-    ((*processes, first_ns, last_ns),) = store.rows(
-        f"""SELECT coalesce(min(process), 0), coalesce(max(process), 0),
-            coalesce(min(launch_ns), 0), coalesce(max(launch_ns), 0) FROM {moments}"""
-    )
     # A runtime call and the driver call inside it share an id. The earlier one is the user's.
     # Where no call was recorded, the work may know when it was launched. If it even names its
     # range, that range may be gone from the trace, and an outer one must not take its place.
@@ -91,9 +90,4 @@ def _moments_and_ranges(store: Store, piece: str) -> str:
                sum(drawn)::INTEGER AS operation_count
         FROM {moments} GROUP BY process, correlation_id
         HAVING operation_count NOT NULL AND start_ns NOT NULL
-           AND (count(id) > 0 OR count(range) = 0)
-        UNION ALL
-        SELECT process, tid, start_ns, end_ns, id, name, NULL, NULL FROM raw.regions
-        WHERE kind = {store.text_id(RANGE)} AND category = {store.text_id(MARKER)}
-          AND process BETWEEN {processes[0]} AND {processes[1]}
-          AND start_ns <= {last_ns} AND end_ns > {first_ns}"""
+           AND (count(id) > 0 OR count(range) = 0)"""

@@ -1,14 +1,29 @@
 """Kernels whose recorded end cannot be true, since later ones on their queue ended long before."""
 
+import numpy as np
+
+from wavetap.common.tally import Tally
 from wavetap.trace.calls import GRAPH_LAUNCH, calls
 from wavetap.trace.links import link_launches
-from wavetap.trace.store import Store
+from wavetap.trace.store import NULL, Store
 
 # Vendors fit the GPU's clock to the host's, and the fit can be off by some microseconds.
 CLOCK_SLACK_NS = 50_000
 # Healthy traces overlap by up to a few microseconds, and CUDA's dependent launches by more. But
 # on an in-order queue no kernel outlasts the ones after it.
 OVERLAP_SLACK_NS = 100_000
+
+
+def may_overrun(store: Store) -> bool:
+    """Whether a kernel seems to end far past a later one. That spares most traces the query."""
+    queues = Tally()
+    names = "process", "device", "queue", "stream", "graph_exec", "start_ns", "end_ns"
+    for batch in store.scan("kernels", *names):
+        process, device, queue, stream, graph, start, end = batch.values()
+        keys = (queue * 0x9E3779B1 + stream * 1021 + device).astype(np.int32)  # They may collide.
+        rows = np.flatnonzero((graph == NULL) & (start != NULL) & (end >= start))
+        queues.add_intervals(*(column.take(rows) for column in (process, keys, start, end)))
+    return queues.worst_overrun() > OVERLAP_SLACK_NS
 
 
 def overlong_kernels(store: Store) -> str:
@@ -18,7 +33,8 @@ def overlong_kernels(store: Store) -> str:
         SELECT process, k.rowid AS position, start_ns, lag(start_ns) OVER backwards AS next_ns,
                end_ns - min(end_ns) OVER backwards AS error_ns
         FROM raw.kernels k
-        WHERE graph_exec IS NULL AND end_ns >= start_ns AND coalesce(queue, stream) NOT NULL
+        WHERE {may_overrun(store)} AND graph_exec IS NULL
+          AND end_ns >= start_ns AND coalesce(queue, stream) NOT NULL
           AND NOT EXISTS (FROM {calls(store, GRAPH_LAUNCH)} g
                           WHERE g.process = k.process AND g.correlation_id = k.correlation_id)
         WINDOW backwards AS (PARTITION BY process, device, queue, stream

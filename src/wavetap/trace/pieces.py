@@ -1,7 +1,7 @@
-"""Cuts a large join or sort into pieces that fit in memory.
+"""Cuts a large join into pieces that fit in memory.
 
-DuckDB can spill either, but at three times the cost, and it runs out of memory if one feeds the
-other. Rows are stored roughly in the order of their times and ids, so a piece is quick to find.
+DuckDB can spill one, but at three times the cost, and it runs out of memory if that feeds a sort.
+Rows are stored roughly in the order of their times and ids, so a piece is quick to find.
 """
 
 import itertools
@@ -12,11 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.common.limits import database_bytes
-from wavetap.trace.store import NULL, Columns, Store
+from wavetap.trace.store import NULL, Store
 
 _SAMPLES_A_PIECE = 200
-_SORTING_BYTES = 400
-_table_numbers = itertools.count()
 
 
 def pieces(store: Store, rows: str, keys: Sequence[str], row_bytes: int) -> list[str]:
@@ -35,21 +33,6 @@ def pieces(store: Store, rows: str, keys: Sequence[str], row_bytes: int) -> list
     sample = [np.array(list(batch.values())) for batch in store.batches(query)]
     sample.append(np.empty((len(keys), 0), np.int64))
     return list(_cut(np.concatenate(sample, axis=1), keys, most // step))
-
-
-def sorted_batches(store: Store, query: str, keys: Sequence[str], ties: str) -> Iterator[Columns]:
-    """The batches of a query of about ten integers, by those keys and then by `ties`."""
-    table = f"raw.unsorted_{next(_table_numbers)}"
-    store.database.execute(f"CREATE TABLE {table} AS {query}")
-    yield from drain_sorted(store, table, keys, ties)
-
-
-def drain_sorted(store: Store, table: str, keys: Sequence[str], ties: str) -> Iterator[Columns]:
-    """The same for a working table, which is then dropped."""
-    order = f"ORDER BY {', '.join(keys)}, {ties}"
-    for piece in pieces(store, table, keys, _SORTING_BYTES):
-        yield from store.batches(f"FROM {table} WHERE {piece} {order}")
-    store.database.execute(f"DROP TABLE {table}")
 
 
 def _cut(sample: NDArray[Any], keys: Sequence[str], most: int) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The database behind a trace. Readers add to it; analyses and writers query it."""
 
+import itertools
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wavetap.common.sorting import sorted_rows
 from wavetap.errors import WavetapError
 from wavetap.schema.tables import NULL as NULL
 from wavetap.schema.tables import TABLES, TEXT
@@ -215,6 +217,10 @@ class Store:
         from wavetap.trace.database import stream
 
         return stream(self.database, query)
+
+    def sorted_batches(self, order: str, *queries: str) -> Iterator[Columns]:
+        """The rows of queries with the same integer columns, as `sorted_rows` gives them."""
+        return sorted_rows(itertools.chain.from_iterable(map(self.batches, queries)), order)
 
 
 def _joined(batches: Sequence[Columns]) -> Columns:

@@ -9,7 +9,6 @@ from wavetap.analysis.breakdown.gpu_work import Kind, gpu_work
 from wavetap.analysis.breakdown.host_sweep import GapFlag
 from wavetap.analysis.results import Breakdown, Integers
 from wavetap.analysis.scratch import make_table, runs_of
-from wavetap.trace.pieces import sorted_batches
 from wavetap.trace.store import Columns, Store
 
 GAPS = "raw.gaps"
@@ -50,7 +49,7 @@ def _ordered_work(store: Store, windows: str) -> Iterator[Columns]:
                coalesce(site, -1) AS site,
                coalesce(launch_ns, -1) AS launch_ns, (start_ns = first_ns) IS TRUE AS is_first_use
         FROM {gpu_work(store)} LEFT JOIN ({first_uses}) USING (process, device, name)"""
-    return sorted_batches(store, query, ["process", "device", "start_ns"], "launch_ns")
+    return store.sorted_batches("process device start_ns launch_ns", query)
 
 
 class _Device:

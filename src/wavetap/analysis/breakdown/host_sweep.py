@@ -9,7 +9,6 @@ import numpy as np
 
 from wavetap.analysis.results import RangePath
 from wavetap.common.native import tools
-from wavetap.trace.pieces import sorted_batches
 from wavetap.trace.store import Store
 
 GAP, RANGE, CALL, WORK = range(4)
@@ -53,19 +52,14 @@ class Swept(NamedTuple):
 def rows_of(row_type: int, source: str, **values: object) -> str:
     """A query for the sweep. `source` has `process` and `tid`; a column not given is -1."""
     values |= {"process": "process", "tid": "tid", "type": row_type}
-    wide = ("tid", "start_ns", "end_ns", "launch_ns")
-    selected = (
-        f"coalesce({values.get(name, -1)}, -1)::{'BIGINT' if name in wide else 'INTEGER'} AS {name}"
-        for name in _COLUMNS
-    )
+    selected = (f"coalesce({values.get(name, -1)}, -1) AS {name}" for name in _COLUMNS)
     return f"SELECT {', '.join(selected)} FROM {source}"
 
 
 def sweep_threads(store: Store, queries: Sequence[str]) -> Swept:
-    rows, keys = " UNION ALL ".join(queries), ["process", "tid", "start_ns"]
     sweep = tools().wavetap_host_new()
     try:
-        for batch in sorted_batches(store, rows, keys, "type, end_ns DESC"):
+        for batch in store.sorted_batches("process tid start_ns type -end_ns", *queries):
             columns = np.array([batch[name].ctypes.data for name in _COLUMNS], np.uintp)
             tools().wavetap_host_add(sweep, len(batch["type"]), columns.ctypes.data)
         nodes, totals, charges, folded = (

@@ -6,8 +6,8 @@ from collections import defaultdict
 from wavetap.analysis.breakdown import host_sweep
 from wavetap.analysis.breakdown.device_time import GAPS
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, host_ranges, thread_owners
-from wavetap.analysis.breakdown.host_sweep import Cause, GapFlag, rows_of, sweep_threads
+from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, thread_owners
+from wavetap.analysis.breakdown.host_sweep import Cause, GapFlag, Swept, rows_of
 from wavetap.analysis.breakdown.sites import with_site
 from wavetap.analysis.results import IdleTime
 from wavetap.analysis.scratch import classify_names, make_table, text_of
@@ -30,11 +30,6 @@ _CALL_CAUSES = [
     ]
 ]
 _STREAM_WAIT = re.compile(rf"{_API}StreamWait")
-_SETTING_UP = re.compile(
-    r"ncclComm(Init|Split|Destroy|Finalize)"
-    r"|(?<![a-z])(init(iali[sz]\w+)?|set[ _-]?up|warm[ _-]?up|tear[ _-]?down)(?![a-z])",
-    re.IGNORECASE,
-)
 # A call for a smaller copy that takes long is waiting for earlier work, as `.item()` does.
 _LARGE_COPY_BYTES = 64 << 10
 _BLOCKED_NS = 100_000
@@ -46,9 +41,13 @@ def _call_cause(name: str) -> Cause | None:
     return next((cause for pattern, cause in _CALL_CAUSES if pattern.match(name)), None)
 
 
-def idle_times(store: Store) -> dict[tuple[int, int], list[IdleTime]]:
-    """By process and device, the longest first. `break_down` must have listed the gaps."""
-    swept = sweep_threads(store, [_gaps(store), _ranges(store), _calls(store)])
+def idle_rows(store: Store) -> list[str]:
+    """For the sweep: the gaps, which `break_down` must have listed, and the calls."""
+    return [_gaps(store), _calls(store)]
+
+
+def idle_times(store: Store, swept: Swept) -> dict[tuple[int, int], list[IdleTime]]:
+    """By process and device, the longest first."""
     found = defaultdict(list)
     for process, device, cause, path, call, site, is_steady, *totals in swept.charges:
         place = swept.paths[path], text_of(store, call), text_of(store, site)
@@ -94,33 +93,6 @@ def _with_pauses(store: Store) -> str:
         SELECT g.* REPLACE (flags | if(p.end_ns > g.start_ns, {GapFlag.IN_PAUSE}, 0) AS flags)
         FROM {GAPS} g ASOF LEFT JOIN {table} p
             ON g.process = p.process AND g.end_ns > p.start_ns)"""
-
-
-def _ranges(store: Store) -> str:
-    collectives = classify_names(
-        store,
-        "collective_ranges",
-        host_ranges(store),
-        lambda name: Cause.COLLECTIVE if COLLECTIVE_NAME.fullmatch(name) else None,
-    )
-    setting_up = classify_names(
-        store,
-        "setup_ranges",
-        host_ranges(store),
-        lambda name: Cause.STARTUP if _SETTING_UP.search(name) else None,
-    )
-    rare = f"""(SELECT process, name, class AS rare_class
-        FROM {host_ranges(store)} JOIN {setting_up} USING (name)
-        GROUP BY ALL HAVING count(*) < 3)"""
-    return rows_of(
-        host_sweep.RANGE,
-        f"""{host_ranges(store)} LEFT JOIN {collectives} USING (name)
-        LEFT JOIN {rare} USING (process, name)""",
-        start_ns="start_ns",
-        end_ns="end_ns",
-        name="name",
-        kind="coalesce(class, rare_class, 0)",
-    )
 
 
 def _calls(store: Store) -> str:

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 
+import numpy as np
+
 from wavetap.analysis.breakdown.device_time import GAPS
 from wavetap.analysis.breakdown.gpu_work import Kind, gpu_work
 from wavetap.analysis.breakdown.host_ranges import numbered_names
 from wavetap.analysis.results import Latency, WorkTotal
 from wavetap.analysis.scratch import text_of
+from wavetap.common.tally import Tally
 from wavetap.schema.tables import MARKER
 from wavetap.trace.store import Store
 
@@ -37,20 +40,14 @@ def launch_latencies(store: Store) -> dict[tuple[int, int], Latency]:
 
 
 def _quantiles(store: Store, latencies: str) -> dict[tuple[int, int], tuple[int, int, int, int]]:
-    """The count, median, 99th percentile and maximum. Rounding bounds the memory."""
-    rows = store.rows(f"""
-        WITH counted AS (
-            SELECT process, device, count(*) AS count, greatest(latency, 0)::DOUBLE AS exact
-            FROM (SELECT * REPLACE (
-                round(latency::DOUBLE, 2 - floor(log10(greatest(latency, 1)))::INTEGER) AS latency)
-                FROM ({latencies})) GROUP BY ALL),
-        ranked AS (
-            SELECT *, sum(count) OVER (same ORDER BY exact) / sum(count) OVER same AS reached
-            FROM counted WINDOW same AS (PARTITION BY process, device))
-        SELECT process, device, sum(count), min(exact) FILTER (reached >= 0.5),
-               min(exact) FILTER (reached >= 0.99), max(exact)
-        FROM ranked GROUP BY ALL""")
-    return {(p, d): (count, round(a), round(b), round(c)) for p, d, count, a, b, c in rows}
+    """The count, median, 99th percentile and maximum."""
+    tally = Tally()
+    for batch in store.batches(latencies):
+        tally.add_durations(batch["process"], batch["device"], np.maximum(batch["latency"], 0))
+    wanted = tally.figures()[["major", "minor", "calls", "lower", "upper", "max"]]
+    return {
+        (p, d): (count, round(a), round(b), most) for p, d, count, a, b, most in wanted.tolist()
+    }
 
 
 def work_totals(store: Store, windows: str) -> dict[tuple[int, int], dict[int, WorkTotal]]:

@@ -1,20 +1,25 @@
 """GPU time for each nesting of ranges."""
 
+import re
 from collections import Counter, defaultdict
 
 from wavetap.analysis.breakdown import host_sweep
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import host_ranges, thread_owners
-from wavetap.analysis.breakdown.host_sweep import Swept, rows_of, sweep_threads
+from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, host_ranges, thread_owners
+from wavetap.analysis.breakdown.host_sweep import Cause, Swept, rows_of
 from wavetap.analysis.results import RangePath, RangeTime
+from wavetap.analysis.scratch import classify_names
 from wavetap.trace.store import Store
 
+_SETTING_UP = re.compile(
+    r"ncclComm(Init|Split|Destroy|Finalize)"
+    r"|(?<![a-z])(init(iali[sz]\w+)?|set[ _-]?up|warm[ _-]?up|tear[ _-]?down)(?![a-z])",
+    re.IGNORECASE,
+)
 
-def range_times(store: Store) -> dict[int, list[RangeTime]]:
-    """For each process, its tree in reading order, the most GPU time first.
 
-    The row with the empty path, if there is one, has the work launched outside every range.
-    """
+def range_rows(store: Store) -> list[str]:
+    """For the sweep: the ranges, and the work at its launch."""
     # The sweep's `site` is a number for each range in which a graph's nodes were captured.
     store.database.execute(f"""
         CREATE OR REPLACE TABLE raw.capturing AS
@@ -22,11 +27,11 @@ def range_times(store: Store) -> dict[int, list[RangeTime]]:
         FROM {gpu_work(store)} WHERE captured_in NOT NULL GROUP BY captured_in""")
     ranges = rows_of(
         host_sweep.RANGE,
-        f"{host_ranges(store)} LEFT JOIN raw.capturing USING (id)",
+        f"{_with_causes(store)} LEFT JOIN raw.capturing USING (id)",
         start_ns="start_ns",
         end_ns="end_ns",
         name="name",
-        kind=0,
+        kind="coalesce(class, rare_class, 0)",
         site="number",
     )
     launched = f"""(
@@ -35,7 +40,34 @@ def range_times(store: Store) -> dict[int, list[RangeTime]]:
         FROM {gpu_work(store)} LEFT JOIN {thread_owners(store)} USING (process, tid)
         LEFT JOIN raw.capturing ON id = captured_in)"""
     work = rows_of(host_sweep.WORK, launched, start_ns="launch_ns", end_ns="gpu_ns", site="number")
-    swept = sweep_threads(store, [ranges, work])
+    return [ranges, work]
+
+
+def _with_causes(store: Store) -> str:
+    collectives = classify_names(
+        store,
+        "collective_ranges",
+        host_ranges(store),
+        lambda name: Cause.COLLECTIVE if COLLECTIVE_NAME.fullmatch(name) else None,
+    )
+    setting_up = classify_names(
+        store,
+        "setup_ranges",
+        host_ranges(store),
+        lambda name: Cause.STARTUP if _SETTING_UP.search(name) else None,
+    )
+    rare = f"""(SELECT process, name, class AS rare_class
+        FROM {host_ranges(store)} JOIN {setting_up} USING (name)
+        GROUP BY ALL HAVING count(*) < 3)"""
+    return f"""{host_ranges(store)} LEFT JOIN {collectives} USING (name)
+        LEFT JOIN {rare} USING (process, name)"""
+
+
+def range_times(store: Store, swept: Swept) -> dict[int, list[RangeTime]]:
+    """For each process, its tree in reading order, the most GPU time first.
+
+    The row with the empty path, if there is one, has the work launched outside every range.
+    """
     if swept.folded_ranges:
         store.notice(
             "ranges counted as a part of the one around them, being over 64 deep or past "

@@ -58,7 +58,7 @@ def collective_calls(
         notes.setdefault(process, []).append(note)
     room = {row[:3]: math.ceil(row[3] * most[row[0]] / totals[row[0]]) for row in counts}
     parts = defaultdict(list)
-    for batch in store.batches("FROM raw.collectives ORDER BY process, device, name, end_ns"):
+    for batch in store.sorted_batches("process device name end_ns", "FROM raw.collectives"):
         for key, calls in runs_of(batch, "process", "device", "name"):
             kept = slice(room[key])
             parts[key].append(np.stack([calls["start_ns"][kept], calls["end_ns"][kept]]))

@@ -19,7 +19,7 @@ from wavetap.schema.tables import (
     Table,
     tables_of,
 )
-from wavetap.trace.overlong import OVERLAP_SLACK_NS, believable
+from wavetap.trace.overlong import OVERLAP_SLACK_NS, believable, may_overrun
 from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
 
@@ -143,7 +143,7 @@ def _tallied(store: Store) -> Tally:
     for table in work:
         _add(tally, store, table)
     # A kernel that outlasts a later one on its queue also does so on its device.
-    if tally.worst_overrun() > OVERLAP_SLACK_NS and _may_overrun(store):
+    if tally.worst_overrun() > OVERLAP_SLACK_NS and may_overrun(store):
         tally = Tally()
         for table in work:
             _add(tally, store, table, believable(store, table.name))
@@ -176,18 +176,6 @@ def _add(tally: Tally, store: Store, table: Table, source: str | None = None) ->
         tally.add_durations(
             *_rows(is_timed & is_named, categories, batch[table.label], end - start)
         )
-
-
-def _may_overrun(store: Store) -> bool:
-    """Whether a kernel seems to end far past a later one. That spares most traces a sort."""
-    queues = Tally()
-    names = "process", "device", "queue", "stream", "graph_exec", "start_ns", "end_ns"
-    for batch in store.scan("kernels", *names):
-        process, device, queue, stream, graph, start, end = batch.values()
-        keys = (queue * 0x9E3779B1 + stream * 1021 + device).astype(np.int32)  # They may collide.
-        is_checked = (graph == NULL) & (start != NULL) & (end >= start)
-        queues.add_intervals(*_rows(is_checked, process, keys, start, end))
-    return queues.worst_overrun() > OVERLAP_SLACK_NS
 
 
 def _rows(is_wanted: NDArray[np.bool_], *columns: NDArray[Any]) -> Sequence[NDArray[Any]]:

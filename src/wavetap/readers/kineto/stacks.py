@@ -11,7 +11,6 @@ from wavetap.common.native import tools
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import OPERATOR
 from wavetap.trace.calls import names_like
-from wavetap.trace.pieces import sorted_batches
 from wavetap.trace.python_stacks import BACKWARD, Frame, Stack, insert_stacks
 from wavetap.trace.store import Columns, Store
 
@@ -65,9 +64,7 @@ def _placed(store: Store, spans: str, paths: Paths) -> Iterator[Columns]:
     """The moments, each with the path and the node around it, or -1. Fills in `paths`."""
     handle = tools().wavetap_call_paths_new()
     try:
-        for batch in sorted_batches(
-            store, spans, ["tid", "start_ns"], "end_ns DESC NULLS LAST, id"
-        ):
+        for batch in store.sorted_batches("tid start_ns -end_ns id", spans):
             count, names = len(batch["id"]), batch["name"]
             (path, node), is_new = np.empty((2, count), np.int64), np.empty(count, bool)
             arrays = [batch[key] for key in ("tid", "start_ns", "end_ns", "id", "name")]

@@ -7,9 +7,9 @@ import numpy as np
 from wavetap.common.coded import alike_rows
 from wavetap.common.native import tools
 from wavetap.common.progress import Advance
-from wavetap.trace.pieces import drain_sorted, sorted_batches
+from wavetap.common.sorting import sorted_rows
 from wavetap.trace.store import Columns, Store
-from wavetap.writers.otf2.archive import SLICE_COLUMNS, Archive
+from wavetap.writers.otf2.archive import Archive
 from wavetap.writers.otf2.definitions import Definitions
 from wavetap.writers.otf2.sources import KEYS, Source
 
@@ -17,22 +17,21 @@ from wavetap.writers.otf2.sources import KEYS, Source
 def write_slices(
     store: Store, archive: Archive, definitions: Definitions, source: Source, advance: Advance
 ) -> None:
-    """An open location holds megabytes, so what overlaps waits in a table for its turn."""
-    columns = ", ".join(f"{name} BIGINT" for name in SLICE_COLUMNS)
-    store.database.execute(f"CREATE OR REPLACE TABLE raw.overlapping ({columns})")
+    """An open location holds megabytes, so what overlaps waits for its turn."""
 
     def add(slices: Columns) -> None:
         archive.add_slices(slices)
         advance(len(slices["location"]))
 
-    for slices, overlaps in _placed(store, definitions, source):
-        locations, counts = np.unique(slices["location"], return_counts=True)
-        definitions.slices.update(dict(zip(locations.tolist(), counts.tolist(), strict=True)))
-        definitions.cover(int(slices["start_ns"].min()), int(slices["end_ns"].max()))
-        if overlaps.any():
-            store.insert("overlapping", {name: slices[name][overlaps] for name in slices})
-        add({name: slices[name][~overlaps] for name in slices})
-    for slices in drain_sorted(store, "raw.overlapping", ["location", "start_ns"], "end_ns"):
+    def overlapping() -> Iterator[Columns]:
+        for slices, overlaps in _placed(store, definitions, source):
+            locations, counts = np.unique(slices["location"], return_counts=True)
+            definitions.slices.update(dict(zip(locations.tolist(), counts.tolist(), strict=True)))
+            definitions.cover(int(slices["start_ns"].min()), int(slices["end_ns"].max()))
+            add({name: slices[name][~overlaps] for name in slices})
+            yield {name: slices[name][overlaps] for name in slices}
+
+    for slices in sorted_rows(overlapping(), "location start_ns end_ns"):
         add(slices)
 
 
@@ -45,7 +44,7 @@ def _placed(
     assigner = tools().wavetap_tracks_new()
     previous_key, key_count = None, 0
     try:
-        for batch in sorted_batches(store, source.query, [*KEYS, "start_ns"], "end_ns DESC"):
+        for batch in store.sorted_batches(f"{' '.join(KEYS)} start_ns -end_ns", source.query):
             keys = np.stack([batch[name] for name in KEYS], axis=1)
             is_new = np.append(
                 keys[0].tolist() != previous_key, (keys[1:] != keys[:-1]).any(axis=1)
