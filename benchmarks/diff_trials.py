@@ -19,7 +19,7 @@ import wavetap
 from wavetap.analysis.diff.compare import compare
 from wavetap.analysis.diff.gate import judge
 from wavetap.analysis.diff.measure import measure
-from wavetap.analysis.diff.series import KERNEL, RANGE, Item, Run
+from wavetap.analysis.diff.series import KERNEL, RANGE, Item, MeasuredRun
 from wavetap.readers import read_inputs
 
 # Gives factors around 1, in the shape (series, calls).
@@ -75,7 +75,7 @@ def resampled(trace: Path, stretch: int = 10) -> Noise:
     return noise
 
 
-def _measured(durations: np.ndarray) -> list[Run]:
+def _measured(durations: np.ndarray) -> list[MeasuredRun]:
     """`durations` is by run, part and call. One capture holds all, each under its own name."""
     with tempfile.TemporaryDirectory() as directory:
         with CaptureWriter(Path(directory, "trials.events")) as capture:
@@ -92,7 +92,7 @@ def _measured(durations: np.ndarray) -> list[Run]:
         with closing(read_inputs([directory])) as store:
             series = measure(store, None).series
     return [
-        Run(
+        MeasuredRun(
             {Item(k, str(part)): series[k, f"{part}/{run}"] for part, (k, _) in enumerate(PARTS)},
             span_ns=int(durations[run, -1].sum()),
         )

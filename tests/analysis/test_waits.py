@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from wavetap.analysis.ranks.waits import rank_waits
-from wavetap.analysis.results import Collectives, Process, ProcessAnalysis
+from wavetap.analysis.results import Collectives, ProcessAnalysis
+from wavetap.trace.processes import Process
 
 MS = 1_000_000
 

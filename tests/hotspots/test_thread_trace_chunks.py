@@ -31,7 +31,7 @@ def capture_with(directory, chunks, pid=100):
 
 def read(capture):
     with closing(read_inputs([capture], salvage=True)) as store:
-        return [(t.read(), t.has_start) for t in raw_traces(store)], store.findings.faults()
+        return [(t.read(), t.has_start) for t in raw_traces(store)], store.completeness.faults()
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -9,7 +9,8 @@ from support.commands import query, timeline, wavetap
 from support.perfetto import rows
 
 from wavetap.analysis.ranks.clocks import align_clocks
-from wavetap.analysis.results import ClockReading, Ends, Process
+from wavetap.analysis.results import ClockReading, Ends
+from wavetap.trace.processes import Process
 
 UNIX_NS, STEP_NS = 1_800_000_000 * 10**9, 50_000_000
 

@@ -13,7 +13,6 @@ from wavetap.analysis.breakdown.ranges import range_rows, range_times
 from wavetap.analysis.breakdown.steps import find_steps, require_steps
 from wavetap.analysis.breakdown.windows import steady_windows
 from wavetap.analysis.findings.ranking import ranked_findings
-from wavetap.analysis.processes import processes_of
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks
 from wavetap.analysis.ranks.collectives import collective_calls
@@ -29,7 +28,8 @@ from wavetap.analysis.results import (
 from wavetap.analysis.scratch import text_of
 from wavetap.analysis.tables import idle_by_place
 from wavetap.analysis.wording import SERIALISED, process_name
-from wavetap.trace.findings import Outcome
+from wavetap.trace.completeness import Outcome
+from wavetap.trace.processes import processes_of
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
 
@@ -64,7 +64,7 @@ def analyze_processes(
             steps.get(number),
             memory.get(number, []),
             [] if number in serialised else collectives.get(number, []),
-            store.findings.outcomes.get(number, Outcome()).is_partial,
+            store.completeness.outcomes.get(number, Outcome()).is_partial,
             number in serialised,
             notes.get(number, []) + [SERIALISED] * (number in serialised),
             ends.get(process, []),

@@ -10,26 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wavetap.trace.processes import Process
+
 Integers = NDArray[np.int64]
-ClockName = tuple[str, int | None]  # A host and a session.
 RangePath = tuple[str, ...]  # Outermost first. Empty outside every range.
-
-
-class Process(NamedTuple):
-    number: int  # `process` in the store that it came from.
-    pid: int | None
-    host: str | None
-    rank: int | None
-    unix_offset_ns: int | None  # Added to its times, gives the wall clock's.
-    session: int | None = None  # Its start, where times count from that, as in Nsight Systems.
-
-    @property
-    def clock(self) -> ClockName | None:
-        return None if self.host is None else (self.host, self.session)
-
-    @property
-    def order(self) -> tuple[bool, int, str, int]:
-        return self.rank is None, self.rank or 0, self.host or "", self.pid or 0
 
 
 class Breakdown(NamedTuple):

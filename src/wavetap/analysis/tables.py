@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavetap.analysis.results import Analysis, IdleTime, Process, RangePath
+from wavetap.analysis.results import Analysis, IdleTime, RangePath
+from wavetap.trace.processes import Process
 
 Rows = Iterator[Sequence[Any]]
 

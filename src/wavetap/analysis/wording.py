@@ -1,7 +1,8 @@
 """Amounts and names in the sentences of an analysis."""
 
-from wavetap.analysis.results import Process, RangePath
+from wavetap.analysis.results import RangePath
 from wavetap.common.symbols import bare_name
+from wavetap.trace.processes import Process
 
 _LONGEST_NAME = 60
 # Libraries pin a few bytes on the host for their own use, which no overview needs to show.

@@ -15,7 +15,7 @@ from wavetap.terminal.messages import tell, tell_notices
 from wavetap.terminal.tables import print_rows
 
 if TYPE_CHECKING:
-    from wavetap.analysis.diff.series import Run
+    from wavetap.analysis.diff.series import MeasuredRun
     from wavetap.trace.store import Store
 
 _REGRESSION, _CANNOT_JUDGE = 1, 2
@@ -47,7 +47,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(parser, FORMAT, new_runs, gate, STEP)
 
 
-def _read_sides(arguments: argparse.Namespace, kept: Mapping[str, range]) -> list[list["Run"]]:
+def _read_sides(
+    arguments: argparse.Namespace, kept: Mapping[str, range]
+) -> list[list["MeasuredRun"]]:
     from wavetap.analysis.diff.runs import RunReader
 
     def open_files(files: Sequence[Path]) -> AbstractContextManager["Store"]:

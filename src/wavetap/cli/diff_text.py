@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.diff import series
 from wavetap.analysis.diff.compare import UNCLEAR, Comparison, Difference
-from wavetap.analysis.diff.series import Run
+from wavetap.analysis.diff.series import MeasuredRun
 from wavetap.analysis.wording import counted, duration, shortened
 from wavetap.terminal.tables import aligned_lines
 
@@ -29,7 +29,7 @@ _NARROWEST = 140
 
 
 def diff_lines(
-    base: Sequence[Run], new: Sequence[Run], differences: Sequence[Difference]
+    base: Sequence[MeasuredRun], new: Sequence[MeasuredRun], differences: Sequence[Difference]
 ) -> Iterator[str]:
     width = max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None
     yield f"Base: {_describe(base)}. New: {_describe(new)}."
@@ -49,7 +49,7 @@ def diff_lines(
             yield f"  {hidden:,} smaller, of which {changed:,} changed; --format csv lists all"
 
 
-def _describe(runs: Sequence[Run]) -> str:
+def _describe(runs: Sequence[MeasuredRun]) -> str:
     ranks = max(len(run.ranks - {None}) for run in runs)
     return counted(len(runs), "run") + (f" of {ranks:,} ranks" if ranks > 1 else "")
 
@@ -81,7 +81,9 @@ def regression_line(row: Difference) -> str:
     return f"regression: {subject} is {row.change_percent:.1f}% slower ({_interval(row)})"
 
 
-def caveats(base: Sequence[Run], new: Sequence[Run], comparison: Comparison) -> Iterator[str]:
+def caveats(
+    base: Sequence[MeasuredRun], new: Sequence[MeasuredRun], comparison: Comparison
+) -> Iterator[str]:
     if len(base) == len(new) == 1:
         yield (
             "with one run a side, the intervals cannot cover what differs from run to run, such "

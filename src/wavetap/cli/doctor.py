@@ -2,7 +2,7 @@ import argparse
 
 from wavetap.cli.options import FORMAT
 from wavetap.devices.checks import run_checks
-from wavetap.devices.checks.finding import FAIL, Finding
+from wavetap.devices.checks.diagnosis import FAIL, Diagnosis
 from wavetap.options.command_line import add
 from wavetap.options.forms import DIRECTORY
 from wavetap.options.option import Option
@@ -15,18 +15,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    findings = run_checks(arguments.rocm_root)
+    diagnoses = run_checks(arguments.rocm_root)
     if arguments.format == "table":
-        _print_with_remedies_below(findings)
+        _print_with_remedies_below(diagnoses)
     else:
-        print_rows(arguments.format, Finding._fields, findings)
-    return int(any(finding.status == FAIL for finding in findings))
+        print_rows(arguments.format, Diagnosis._fields, diagnoses)
+    return int(any(diagnosis.status == FAIL for diagnosis in diagnoses))
 
 
-def _print_with_remedies_below(findings: list[Finding]) -> None:
-    heading, *lines = aligned_lines(Finding._fields[:-1], (finding[:-1] for finding in findings))
+def _print_with_remedies_below(diagnoses: list[Diagnosis]) -> None:
+    heading, *lines = aligned_lines(
+        Diagnosis._fields[:-1], (diagnosis[:-1] for diagnosis in diagnoses)
+    )
     print(heading)
-    for line, finding in zip(lines, findings, strict=True):
+    for line, diagnosis in zip(lines, diagnoses, strict=True):
         print(line)
-        if finding.remedy:
-            print(" " * heading.index("detail") + printable(finding.remedy))
+        if diagnosis.remedy:
+            print(" " * heading.index("detail") + printable(diagnosis.remedy))

@@ -70,7 +70,7 @@ def report(
         tell_notices(_unattributed(store, plan.domains))
         write_exports(plan, folder, pid, store)
         tell_notices(store.notices)
-    is_incomplete = bool(store.findings.faults())
+    is_incomplete = bool(store.completeness.faults())
     if plan.keeps_capture:
         others = other_launches(folder)
         company = f", beside {others} other recording{'s' * (others > 1)}" if others else ""

@@ -22,7 +22,7 @@ from wavetap.rocpd.inputs import open_runs, scratch_database
 from wavetap.rocpd.results import save, save_csv, without_blobs
 from wavetap.rocpd.runs import (
     MOST_ATTACHED,
-    Run,
+    StoredRun,
     all_columns,
     as_one_database,
     blamed_on,
@@ -52,7 +52,7 @@ def _inputs(arguments: argparse.Namespace) -> list[str]:
 
 
 @contextmanager
-def _runs(arguments: argparse.Namespace) -> Iterator[list[Run]]:
+def _runs(arguments: argparse.Namespace) -> Iterator[list[StoredRun]]:
     notices: list[str] = []
     selection = chosen_selection(arguments)
     with open_runs(_inputs(arguments), selection, arguments.salvage, notices.append) as runs:
@@ -60,7 +60,7 @@ def _runs(arguments: argparse.Namespace) -> Iterator[list[Run]]:
     tell_notices(dict.fromkeys(notices))
 
 
-def _files_of(runs: list[Run]) -> list[Path]:
+def _files_of(runs: list[StoredRun]) -> list[Path]:
     return [path for run in runs for path in run.inputs]
 
 
@@ -116,7 +116,7 @@ def _write_options(arguments: argparse.Namespace) -> WriteOptions:
     )
 
 
-def _convert_to_csv(arguments: argparse.Namespace, runs: list[Run], outputs: Outputs) -> None:
+def _convert_to_csv(arguments: argparse.Namespace, runs: list[StoredRun], outputs: Outputs) -> None:
     outputs.protect(_files_of(runs))
     runs = sorted(runs, key=lambda run: run.guid)
     tables = all_columns(runs)

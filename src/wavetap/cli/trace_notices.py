@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def tell_about_trace(store: "Store") -> None:
     """Its notices. If it is incomplete, one line stands for all that `check` would list."""
-    warning = store.findings.warning()
-    tell_notices(n for n in store.notices if not warning or n not in store.findings.by_notice)
+    warning = store.completeness.warning()
+    tell_notices(n for n in store.notices if not warning or n not in store.completeness.by_notice)
     if warning:
         tell(warning)

@@ -62,6 +62,6 @@ class Job(Generic[Result]):
     def merge(self, parts: Iterator[tuple[int, Any]], remarks: Store) -> Result:
         """Each part comes with the number of its first process in the whole trace.
 
-        After the last, `remarks` has the notices and findings of all. It holds no events.
+        After the last, `remarks` has the notices and remarks of all. It holds no events.
         """
         raise NotImplementedError

@@ -2,16 +2,16 @@
 
 from contextlib import closing
 
-from wavetap.analysis.processes import processes_of
 from wavetap.pipeline.job import Assignment, Job, Request, Result
 from wavetap.readers import Found, find, read_found
 from wavetap.trace.missing_ranks import note_choice
+from wavetap.trace.processes import processes_of
 from wavetap.trace.selection import Selection
 from wavetap.trace.store import Store
 
 
 def answer(request: Request, found: Found, job: Job[Result]) -> tuple[Result, Store]:
-    """The store has the trace's notices and findings, and is closed."""
+    """The store has the trace's notices and remarks, and is closed."""
     with closing(read(request, found)) as store:
         return job.whole(store, select(store, request.selection, job.is_export)), store
 

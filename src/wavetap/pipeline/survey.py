@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from wavetap.analysis.processes import processes_of
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks, alignment_text
-from wavetap.analysis.results import ClockReading, Process
+from wavetap.analysis.results import ClockReading
 from wavetap.pipeline.job import Assignment
 from wavetap.schema.tables import LAUNCHED, tables_of
-from wavetap.trace import selection as selecting
 from wavetap.trace.narrowing import Extent, SelectableStore, joined
+from wavetap.trace.processes import Process, processes_of
 from wavetap.trace.selection import Marker, Selection, Window, select
 from wavetap.trace.store import Store
 from wavetap.writers.perfetto.identities import Identity, identities_of, shown_as
@@ -119,9 +118,9 @@ class _SurveyedTrace:
         self.window: Window | None = None
         self.kept_devices: Sequence[int] = ()
 
-    def processes(self) -> list[selecting.Process]:
+    def processes(self) -> list[Process]:
         lists = (own.kept if self.is_filtered else own.processes for own in self._surveys)
-        return [selecting.Process(p.pid, p.rank, p.host) for own in lists for p in own]
+        return [process for own in lists for process in own]
 
     def keep_processes(self, is_kept: Sequence[bool]) -> None:
         self.is_filtered = True

@@ -14,7 +14,7 @@ from wavetap.readers.peer_copies import correct_stored
 from wavetap.readers.privacy import mask_stored
 from wavetap.readers.reader import Format, LacksCompany, Reading
 from wavetap.readers.repeats import Source, merge_repeated_runs
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.kernel_names import Naming, apply_naming
 from wavetap.trace.missing_ranks import members_of, report_missing_ranks
 from wavetap.trace.store import Store
@@ -24,12 +24,12 @@ from wavetap.trace.untimed import set_aside_untimed
 class Found(NamedTuple):
     named: list[Path]
     files: list[tuple[Path, Format]]
-    passed_over: list[Finding]
+    passed_over: list[Remark]
 
 
 def find(inputs: Iterable[str | os.PathLike[str]]) -> Found:
     named = [Path(name) for name in inputs]
-    passed_over: list[Finding] = []
+    passed_over: list[Remark] = []
     return Found(named, list(find_inputs(named, passed_over).values()), passed_over)
 
 
@@ -56,8 +56,8 @@ def read_found(
     try:
         namings = _read_files(store, files, salvage, show_progress)
         store.inputs = named + store.inputs
-        for finding in passed_over:
-            store.report(finding)
+        for remark in passed_over:
+            store.report(remark)
         report_missing_ranks(store, [] if is_part else members_of(store))
         for chosen, processes in [(naming, range(store.process_count))] if naming else namings:
             apply_naming(store, chosen, processes)

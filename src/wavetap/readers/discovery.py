@@ -14,7 +14,7 @@ from wavetap.readers.package_index import INDEX_NAME, is_index, listed_files, pa
 from wavetap.readers.passed_over import is_twin, why_unread
 from wavetap.readers.reader import Format
 from wavetap.terminal.messages import tell
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 
 # A package here and its Format, in the order in which they are asked. Each is imported only then.
 FORMATS = [
@@ -36,13 +36,13 @@ _MOST_NAMED = 3
 
 
 def find_inputs(
-    inputs: Iterable[str | os.PathLike[str]], passed_over: list[Finding] | None = None
+    inputs: Iterable[str | os.PathLike[str]], passed_over: list[Remark] | None = None
 ) -> dict[Path, tuple[Path, Format]]:
     """For each file's real path, the path that led to it and its format.
 
     `passed_over` takes what is to be said of files that look like traces and are not read.
     """
-    unread: dict[Path, Finding] = {}
+    unread: dict[Path, Remark] = {}
     other_runs: list[Path] = []
     files = {
         path.resolve(): (path, found)
@@ -55,7 +55,7 @@ def find_inputs(
     if others and passed_over is None:
         tell(_about_other_runs(others))
     if passed_over is not None:
-        passed_over += [Finding(_about_other_runs(others), is_fault=False)] if others else []
+        passed_over += [Remark(_about_other_runs(others), is_fault=False)] if others else []
         read = [path for path, _ in files.values()]
         passed_over += (
             cause._replace(text=f"{path}: passed over: {cause.text}")
@@ -77,7 +77,7 @@ def _about_other_runs(paths: list[Path]) -> str:
 
 
 def _find(
-    path: Path, unread: dict[Path, Finding], other_runs: list[Path]
+    path: Path, unread: dict[Path, Remark], other_runs: list[Path]
 ) -> list[tuple[Path, Format]]:
     found, own = [], {}
     try:
@@ -134,7 +134,7 @@ def _formats() -> Iterator[Format]:
         yield getattr(importlib.import_module(f"{__package__}.{package}"), name)
 
 
-def _recognise(path: Path) -> Format | Finding | None:
+def _recognise(path: Path) -> Format | Remark | None:
     damage: list[str] = []
     head = read_head(path, damage.append)
     found = next((form for form in _formats() if form.recognises(path, head)), None)
@@ -151,7 +151,7 @@ def _recognise_or_refuse(path: Path) -> Format:
     raise WavetapError(f"{path}: not a {_KNOWN}" + (f": {verdict.text}" if verdict else ""))
 
 
-def _recognise_among_others(path: Path) -> Format | Finding | None:
+def _recognise_among_others(path: Path) -> Format | Remark | None:
     """A directory may hold anything, but a file named like a trace must be one."""
     unpacked = path.with_name(path.name.removesuffix(".gz"))
     if any(unpacked.match(form.usual_name) for form in _formats()):

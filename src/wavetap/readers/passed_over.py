@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wavetap.readers.chrome_format import Writer, writer_of
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 
 _NSIGHT = "only Nsight Systems reads this; run nsys export --type sqlite"
 _TIMELINE = "wavetap does not read timelines in {}; give the trace that it was made from"
@@ -19,24 +19,24 @@ _TRACE_SUFFIXES = {".json", ".db", ".sqlite", ".rpd", ".csv", ".parquet", ".even
 _PACKINGS = (".zst", ".xz", ".bz2", ".lz4", ".zip", ".tar", ".tgz", ".7z")
 
 
-def why_unread(path: Path, head: bytes, gzip_damage: str | None) -> Finding | None:
+def why_unread(path: Path, head: bytes, gzip_damage: str | None) -> Remark | None:
     """For a file of no known format. It is a fault if the file may have been one of the trace's."""
     name = path.name.removesuffix(".gz")
     is_named_so = Path(name).suffix in _TRACE_SUFFIXES
     if cause := next((text for end, text in _BY_ENDING.items() if name.endswith(end)), None):
-        return Finding(cause, is_fault=False)
+        return Remark(cause, is_fault=False)
     if gzip_damage:
-        return Finding(gzip_damage, is_fault=is_named_so)
+        return Remark(gzip_damage, is_fault=is_named_so)
     if writer_of(path, head) is Writer.ANOTHER:
-        return Finding("it is in Chrome's format, but not from PyTorch", is_fault=False)
+        return Remark("it is in Chrome's format, but not from PyTorch", is_fault=False)
     if name.endswith(_PACKINGS) and (
         _TRACE_SUFFIXES.intersection(path.suffixes) or "trace" in name
     ):
-        return Finding("wavetap unpacks only gzip; unpack this first", is_fault=False)
+        return Remark("wavetap unpacks only gzip; unpack this first", is_fault=False)
     if is_named_so and not head:
-        return Finding("the file is empty", is_fault=False)
+        return Remark("the file is empty", is_fault=False)
     if is_named_so and not head[:16].strip(b"\0"):
-        return Finding("damaged: the file begins with zeros")
+        return Remark("damaged: the file begins with zeros")
     return None
 
 

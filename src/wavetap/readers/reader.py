@@ -7,7 +7,7 @@ from typing import Any
 
 from wavetap.common.progress import Advance
 from wavetap.errors import WavetapError
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.kernel_names import Naming
 from wavetap.trace.store import Store
 
@@ -49,7 +49,7 @@ class Reading:
     def lacks(self, what: str) -> None:
         """Makes the trace count as incomplete."""
         self.is_lacking = True
-        self.store.report(Finding(f"{self.path}: {what}"))
+        self.store.report(Remark(f"{self.path}: {what}"))
 
     def new_process(self, identity: object) -> int | None:
         """None if an earlier input holds all of it. Other repeats are merged after reading."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from wavetap.readers.reader import Format, Reading
 from wavetap.readers.sightings import Sighting, Sightings, sightings_in
 from wavetap.schema.tables import EVENTS, TABLES, Role, tables_of
-from wavetap.trace.findings import Outcome
+from wavetap.trace.completeness import Outcome
 from wavetap.trace.store import Store
 
 _EVENTS = [table.name for table in tables_of(*EVENTS)]
@@ -30,7 +30,7 @@ class Source(NamedTuple):
     reading: Reading
     form: Format
     processes: range
-    reported: Sequence[str]  # The lines of its findings.
+    reported: Sequence[str]  # The lines of its remarks.
 
 
 def _agree(*columns: str) -> str:
@@ -64,10 +64,10 @@ def merge_repeated_runs(store: Store, sources: Sequence[Source]) -> set[int]:
             _join_outcomes(store, repeat, original)
         else:
             idle.add(repeat)
-        store.findings.outcomes.pop(repeat, None)
+        store.completeness.outcomes.pop(repeat, None)
         path = store.texts[paths[repeat]]
         store.notice(f"{path}: counted once, because another input holds the same run")
-    _withdraw_findings(store, sources, idle, seen.keys() - idle)
+    _withdraw_remarks(store, sources, idle, seen.keys() - idle)
     return idle
 
 
@@ -119,12 +119,12 @@ def _standings(
         finished.update(dict(store.rows(query)))
     faults = {
         line
-        for line, same in store.findings.by_notice.items()
-        if any(finding.is_fault and finding.process is None for finding in same)
+        for line, same in store.completeness.by_notice.items()
+        if any(remark.is_fault and remark.process is None for remark in same)
     }
     standings: dict[int, tuple[int, ...]] = {}
     for process, sighting in seen.items():
-        source, outcome = source_of[process], store.findings.outcomes.get(process, Outcome())
+        source, outcome = source_of[process], store.completeness.outcomes.get(process, Outcome())
         standings[process] = (
             max(source.form.precedence, _LAST_EXACT_PRECEDENCE),
             -finished[process],
@@ -144,16 +144,16 @@ def _unfinished(table: str, row: str = "") -> str:
 
 
 def _join_outcomes(store: Store, repeat: int, original: int) -> None:
-    outcomes = store.findings.outcomes
+    outcomes = store.completeness.outcomes
     own, added = outcomes.setdefault(original, Outcome()), outcomes.get(repeat, Outcome())
     own.is_joined = True
     own.is_partial |= added.is_partial  # As with two dumps of a ring, there may be a gap between.
-    for line, same in store.findings.by_notice.items():
+    for line, same in store.completeness.by_notice.items():
         moved = (f._replace(process=original) if f.process == repeat else f for f in same)
-        store.findings.by_notice[line] = list(dict.fromkeys(moved))
+        store.completeness.by_notice[line] = list(dict.fromkeys(moved))
 
 
-def _withdraw_findings(
+def _withdraw_remarks(
     store: Store, sources: Sequence[Source], idle: set[int], in_use: set[int]
 ) -> None:
     """What a copy lacks does not matter once another stands for it."""
@@ -162,7 +162,7 @@ def _withdraw_findings(
     for source in sources:
         is_idle = not idle.isdisjoint(source.processes) and in_use.isdisjoint(source.processes)
         (withdrawn if is_idle else kept).update(source.reported)
-    store.withdraw(store.findings.forget(idle) | (withdrawn - kept))
+    store.withdraw(store.completeness.forget(idle) | (withdrawn - kept))
 
 
 def _of(table: str, process: int) -> str:

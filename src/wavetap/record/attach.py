@@ -19,7 +19,7 @@ from wavetap.record.control import (
 )
 from wavetap.record.headers import Header, headers_in
 from wavetap.record.inject import ON_DEMAND, inject
-from wavetap.record.processes import Process
+from wavetap.record.processes import LiveProcess
 
 _COLLECTOR = "libwavetap.so"
 _START_SECONDS, _STOP_SECONDS = 60, 15
@@ -28,17 +28,17 @@ _POLL_SECONDS = 0.01
 
 @dataclass
 class Targets:
-    root: Process
+    root: LiveProcess
     with_children: bool
-    dormant: dict[Path, list[Process]] = field(default_factory=dict)  # By control file.
-    unprepared: list[Process] = field(default_factory=list)
+    dormant: dict[Path, list[LiveProcess]] = field(default_factory=dict)  # By control file.
+    unprepared: list[LiveProcess] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
 
-    def all(self) -> list[Process]:
+    def all(self) -> list[LiveProcess]:
         return [*self.unprepared, *(process for job in self.dormant.values() for process in job)]
 
 
-def find_targets(root: Process, with_children: bool) -> Targets:
+def find_targets(root: LiveProcess, with_children: bool) -> Targets:
     targets = Targets(root, with_children)
     for process in root.with_descendants() if with_children else [root]:
         paths = [mapping.path for mapping in process.mappings]
@@ -58,7 +58,7 @@ def find_targets(root: Process, with_children: bool) -> Targets:
     return targets
 
 
-def _refusal(process: Process) -> str | None:
+def _refusal(process: LiveProcess) -> str | None:
     if process.library(_COLLECTOR) and process.environment.get("WAVETAP_CAPTURE"):
         return f"wavetap is recording it already; for a copy, run wavetap dump {process.pid}"
     if _runs_rocm(process) and not process.library("librocprofiler-sdk-attach"):
@@ -71,7 +71,7 @@ def _refusal(process: Process) -> str | None:
     return None
 
 
-def _runs_cuda(process: Process) -> bool:
+def _runs_cuda(process: LiveProcess) -> bool:
     """A forked worker has its parent's libraries but not its threads, and must be left alone."""
     return bool(process.library("libcuda.so")) and (
         any(name.startswith("cuda") for name in process.thread_names().values())
@@ -79,8 +79,8 @@ def _runs_cuda(process: Process) -> bool:
     )
 
 
-def _runs_rocm(process: Process) -> bool:
-    def has_started(candidate: Process) -> bool:
+def _runs_rocm(process: LiveProcess) -> bool:
+    def has_started(candidate: LiveProcess) -> bool:
         return bool(candidate.library("libhsa-runtime64")) and (
             bool(candidate.library("librocprofiler-sdk-attach") or candidate.library("kfd"))
             or len(candidate.thread_names()) > 1
@@ -94,7 +94,7 @@ class Attachment:
         self.targets, self._folder, self._tell = targets, folder, tell
         self._controls: list[Control] = []
         self._renewed = time.monotonic()
-        self.processes: list[Process] = []
+        self.processes: list[LiveProcess] = []
         self.has_gpu_failure = self.has_started = False
 
     def renew(self) -> None:
@@ -135,7 +135,7 @@ class Attachment:
             self._await_start(answering, is_stopped)
             yield
 
-    def _adopt(self, lease: Path) -> list[Process]:
+    def _adopt(self, lease: Path) -> list[LiveProcess]:
         adopted, refusals = [], []
         for process in self.targets.unprepared:
             # A second copy, after an upgrade, would compete with the first.
@@ -160,11 +160,11 @@ class Attachment:
             self.renew()
             time.sleep(_POLL_SECONDS)
 
-    def _await_start(self, answering: list[Process], is_stopped: Callable[[], bool]) -> None:
+    def _await_start(self, answering: list[LiveProcess], is_stopped: Callable[[], bool]) -> None:
         def answered(field: str) -> set[int]:
             return {header["pid"] for header in headers_in(self._folder) if header[field]}
 
-        def silent() -> list[Process]:
+        def silent() -> list[LiveProcess]:
             known = answered("gpu_ready_ns") | answered("gpu_failed_ns")
             return [p for p in answering if p.own_pid not in known and p.is_alive()]
 
@@ -184,7 +184,7 @@ class Attachment:
                 header
                 for header in headers_in(self._folder)
                 if not header.is_closed()
-                and known.get(header["pid"], Process(header["pid"])).is_alive()
+                and known.get(header["pid"], LiveProcess(header["pid"])).is_alive()
             ]
 
         self._await(lambda: any(h["gpu_ready_ns"] for h in open_headers()), _STOP_SECONDS)

@@ -77,9 +77,9 @@ def remove_idle_helpers(store: Store) -> None:
     events = event_counts(store)
     if not events:
         return
-    with_news = {f.process for same in store.findings.by_notice.values() for f in same}
+    with_news = {f.process for same in store.completeness.by_notice.values() for f in same}
     for process, source in store.listed("processes", "process", "source"):
-        ending = store.findings.outcomes[process].ending
+        ending = store.completeness.outcomes[process].ending
         if events[process] or process in with_news or ending not in ("exit", "_exit", "exec"):
             continue
         with suppress(OSError):

@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from wavetap.errors import WavetapError
-from wavetap.record.processes import Process
+from wavetap.record.processes import LiveProcess
 from wavetap.record.ptrace import Thread
 from wavetap.schema.capture import CONSTANTS
 
@@ -31,7 +31,9 @@ _REFUSALS = {
 }
 
 
-def inject(process: Process, collector: str, control: Path, keep_alive: Callable[[], None]) -> None:
+def inject(
+    process: LiveProcess, collector: str, control: Path, keep_alive: Callable[[], None]
+) -> None:
     """Raises WavetapError with the remedy. The program is left as it was."""
     if platform.machine() != "x86_64" or "shstk" in process.status("x86_Thread_features"):
         raise WavetapError(f"ptrace attach needs x86-64 without shadow stacks; {ON_DEMAND}")
@@ -59,7 +61,7 @@ def inject(process: Process, collector: str, control: Path, keep_alive: Callable
         raise WavetapError(answer or f"the attempt broke off; {ON_DEMAND}")
 
 
-def _loader_functions(process: Process) -> dict[str, int]:
+def _loader_functions(process: LiveProcess) -> dict[str, int]:
     """Before glibc 2.34 they are in libdl."""
     addresses: dict[str, int] = {}
     for mapping in process.mappings:
@@ -81,12 +83,12 @@ def _loader_functions(process: Process) -> dict[str, int]:
     return addresses
 
 
-def _has_root(process: Process) -> bool:
+def _has_root(process: LiveProcess) -> bool:
     return (process.directory / "root").is_dir()
 
 
 def _try_adoption(
-    process: Process, functions: dict[str, int], collector: str, control: Path
+    process: LiveProcess, functions: dict[str, int], collector: str, control: Path
 ) -> str:
     deadline = time.monotonic() + _SEARCH_SECONDS
     while process.is_alive() and time.monotonic() < deadline:
@@ -114,7 +116,7 @@ def _try_adoption(
     return f"it is stopped, or none of its threads ever waits; continue it, or {ON_DEMAND}"
 
 
-def _lives(process: Process, tid: int) -> bool:
+def _lives(process: LiveProcess, tid: int) -> bool:
     return process.read(f"task/{tid}/stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
 
 
@@ -138,7 +140,7 @@ def _load_and_start(
     return _REFUSALS.get(thread.call(entry, thread.push(bytes(control))) & 0xFFFFFFFF, _DONE)
 
 
-def _why_not_allowed(process: Process) -> str:
+def _why_not_allowed(process: LiveProcess) -> str:
     if (tracer := process.status("TracerPid")[:1]) and tracer != ["0"]:
         return f"process {tracer[0]}, such as a debugger, is tracing it; detach that first"
     scope = "0"

@@ -89,10 +89,10 @@ def is_being_written(folder: Path) -> bool:
 def has_running_process(folder: Path) -> bool:
     """On this machine. A pid alone proves nothing, since another process may have it now."""
     from wavetap.record.headers import headers_in
-    from wavetap.record.processes import Process
+    from wavetap.record.processes import LiveProcess
 
     unclosed = (header for header in headers_in(folder) if not header.is_closed())
-    return any(Process(header["pid"]).library(header.path.name) for header in unclosed)
+    return any(LiveProcess(header["pid"]).library(header.path.name) for header in unclosed)
 
 
 def is_bystander(folder: Path) -> bool:

@@ -17,7 +17,7 @@ class Mapping(NamedTuple):
     path: str  # Ends in " (deleted)" if it was.
 
 
-class Process:
+class LiveProcess:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.directory = Path(f"/proc/{pid}")
@@ -38,8 +38,8 @@ class Process:
         return bool(state) and (state[0] not in "ZX" or len(self.thread_names()) > 1)
 
     @cached_property
-    def parent(self) -> "Process":
-        return Process(int((self.status("PPid") or ["0"])[0]))
+    def parent(self) -> "LiveProcess":
+        return LiveProcess(int((self.status("PPid") or ["0"])[0]))
 
     @cached_property
     def own_pid(self) -> int:
@@ -90,7 +90,7 @@ class Process:
     def is_ours(self) -> bool:
         return self.status("Uid")[1:2] == [str(os.geteuid())]
 
-    def with_descendants(self) -> list["Process"]:
+    def with_descendants(self) -> list["LiveProcess"]:
         children = defaultdict(list)
         for process in all_processes():
             children[process.parent.pid].append(process)
@@ -100,13 +100,15 @@ class Process:
         return [process for process in family if process.pid != os.getpid()]
 
 
-def all_processes() -> list[Process]:
-    return [Process(int(entry.name)) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+def all_processes() -> list[LiveProcess]:
+    return [
+        LiveProcess(int(entry.name)) for entry in Path("/proc").iterdir() if entry.name.isdigit()
+    ]
 
 
-def own_user_process(pid: int) -> Process:
+def own_user_process(pid: int) -> LiveProcess:
     """Refuses a pid that we may not control."""
-    process = Process(pid)
+    process = LiveProcess(pid)
     if not process.is_alive():
         raise WavetapError(f"process {pid}: no such process")
     if (leader := process.status("Tgid")[:1]) and leader != [str(pid)]:

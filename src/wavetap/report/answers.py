@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from wavetap.analysis.findings.ranking import without_findings
-from wavetap.analysis.results import Analysis, Blocks, Breakdown, IdleTime, Process, Steps
+from wavetap.analysis.results import Analysis, Blocks, Breakdown, IdleTime, Steps
 from wavetap.analysis.tables import idle_by_place
 from wavetap.analysis.wording import path_name
 from wavetap.report.names import clipped
 from wavetap.report.subjects import Subjects
+from wavetap.trace.processes import Process
 
 _MOST_FINDINGS, _MOST_DEVICES, _MOST_ROWS = 20, 32, 50
 _MOST_STEP_SERIES, _MOST_STEP_BARS = 8, 300

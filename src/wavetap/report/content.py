@@ -75,7 +75,9 @@ def _about(store: Store, subjects: Subjects) -> dict[str, Any]:
         JOIN raw.devices d USING (process, device) WHERE d.name NOT NULL ORDER BY ALL"""
     )
     models = Counter(store.texts[name] for name, _ in used)
-    starts = [process.start_unix_ns for process in processes if process.start_unix_ns]
+    listed = store.listed("processes", "process", "command", "start_unix_ns")
+    commands = {process: store.texts[text] for process, text, _ in listed if text is not None}
+    starts = [start_ns for *_, start_ns in listed if start_ns]
     facts = [
         _listed(
             [f"{count} \u00d7 {name}" if count > 1 else name for name, count in models.items()]
@@ -84,11 +86,13 @@ def _about(store: Store, subjects: Subjects) -> dict[str, Any]:
         _listed(subjects.hosts),
         f"{datetime.fromtimestamp(min(starts) // 10**9, UTC):%Y-%m-%d %H:%M} UTC" if starts else "",
     ]
-    endings = {outcome.ending for outcome in store.findings.outcomes.values()}
-    faults = store.findings.faults()
+    endings = {outcome.ending for outcome in store.completeness.outcomes.values()}
+    faults = store.completeness.faults()
     notices = list(dict.fromkeys([*faults, *store.notices]))
     return {
-        "command": next((clipped(p.command) for p in processes if p.command), None),
+        "command": next(
+            (clipped(commands[p]) for p in subjects.processes if commands.get(p)), None
+        ),
         "facts": [fact for fact in facts if fact],
         "is_growing": any(ending.endswith("running") for ending in endings),
         "is_incomplete": bool(faults),

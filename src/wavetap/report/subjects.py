@@ -1,33 +1,15 @@
 """What the page calls processes and devices, and how it puts their clocks on one axis."""
 
 from collections import Counter
-from typing import NamedTuple
 
+from wavetap.trace.processes import processes_of
 from wavetap.trace.store import Store
-
-
-class Process(NamedTuple):
-    pid: int | None
-    rank: int | None
-    host: str | None
-    command: str | None
-    start_unix_ns: int | None
-    start_ns: int | None
 
 
 class Subjects:
     def __init__(self, store: Store) -> None:
-        def text(text_id: int | None) -> str | None:
-            return None if text_id is None else store.texts[text_id]
-
-        rows = store.rows(
-            """SELECT process, pid, rank, host, command, start_unix_ns, start_ns
-            FROM raw.processes ORDER BY rank, host, pid, process"""
-        )
-        self.processes = {
-            process: Process(pid, rank, text(host), text(command), *starts)
-            for process, pid, rank, host, command, *starts in rows
-        }
+        ordered = sorted(processes_of(store), key=lambda process: process.order)
+        self.processes = {process.number: process for process in ordered}
         self.hosts = sorted({p.host for p in self.processes.values() if p.host is not None})
         self._rank_uses = Counter(process.rank for process in self.processes.values())
         self._cpus = set(
@@ -38,7 +20,7 @@ class Subjects:
         self.shifts = self._clock_shifts()
 
     def process_label(self, process: int) -> str:
-        pid, rank, *_ = self.processes[process]
+        _, pid, _, rank, *_ = self.processes[process]
         if rank is None:
             return "Process" if pid is None else f"Process {pid}"
         return f"Rank {rank}" if self._rank_uses[rank] == 1 else f"Rank {rank}, process {pid}"
@@ -65,7 +47,7 @@ class Subjects:
         """Hosts count from their own boots, so only their wall clocks can line them up."""
         boots: dict[str | None, int] = {}
         for process in self.processes.values():
-            if process.host and process.start_unix_ns and process.start_ns is not None:
-                boots.setdefault(process.host, process.start_unix_ns - process.start_ns)
+            if process.host and process.unix_offset_ns is not None:
+                boots.setdefault(process.host, process.unix_offset_ns)
         first = min(boots.values(), default=0)
         return {number: boots.get(p.host, first) - first for number, p in self.processes.items()}

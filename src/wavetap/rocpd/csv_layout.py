@@ -6,7 +6,7 @@ from typing import Any
 from wavetap.common.coded import Column, coded
 from wavetap.readers.privacy import variables_in_json as json_object
 from wavetap.rocpd.narrowing import USERS_NAME
-from wavetap.rocpd.runs import Run, batches, each_connected
+from wavetap.rocpd.runs import StoredRun, batches, each_connected
 from wavetap.schema.rocpd_views import GRAPH_COLUMNS
 from wavetap.schema.rocprofv3_agents import CAPABILITIES, NUMBERS
 
@@ -59,7 +59,9 @@ def _hive_id(extdata: Any) -> int | None:
     return hive_id if isinstance(hive_id, int) else None
 
 
-def batches_of(runs: Sequence[Run], source: str, columns: dict[str, str]) -> Iterator[list[Column]]:
+def batches_of(
+    runs: Sequence[StoredRun], source: str, columns: dict[str, str]
+) -> Iterator[list[Column]]:
     for run, connection in each_connected(runs):
         for batch in batches(run, connection, columns.values(), source):
             yield [

@@ -16,9 +16,9 @@ from wavetap.readers.reader import identity_of
 from wavetap.readers.rocpd import DATABASE
 from wavetap.readers.sqlite import read_only_uri
 from wavetap.rocpd.narrowing import SelectableRuns
-from wavetap.rocpd.runs import Run, runs_in
+from wavetap.rocpd.runs import StoredRun, runs_in
 from wavetap.schema.rocpd import ADDITIONS, quoted_name
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.missing_ranks import MISSING, Member, member_of, missing_ranks
 from wavetap.trace.narrowing import SelectableStore
 from wavetap.trace.selection import Selection, select
@@ -41,9 +41,9 @@ def scratch_database() -> Iterator[Path]:
 @contextmanager
 def open_runs(
     inputs: Sequence[str], selection: Selection, salvage: bool, notice: Notice
-) -> Iterator[list[Run]]:
+) -> Iterator[list[StoredRun]]:
     """Databases are used as they are. Everything else is written to a temporary one."""
-    passed_over: list[Finding] = []
+    passed_over: list[Remark] = []
     files = find_inputs(inputs, passed_over).values()
     with ExitStack() as stack:
         runs = [
@@ -67,7 +67,7 @@ def open_runs(
                     runs += [replace(run, inputs=store.inputs) for run in runs_in(file, file)]
                 told = store.notices
         else:
-            told = [finding.text for finding in passed_over]
+            told = [remark.text for remark in passed_over]
             told += missing_ranks(member for run in runs for member in _members(run))
         told += (text for run in runs for text in run.notices if not text.startswith(MISSING))
         for text in dict.fromkeys(told):
@@ -78,17 +78,17 @@ def open_runs(
         yield selected.runs
 
 
-def _part_with_databases(store: Store, runs: list[Run]) -> list[Run]:
+def _part_with_databases(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
     """The store has each process once, whichever inputs hold it.
 
     Returns the runs of the databases that it took whole, and removes these from it.
     """
 
-    def source_of(run: Run) -> str:
+    def source_of(run: StoredRun) -> str:
         return bytes(run.path).decode(errors="backslashreplace")
 
     rows = store.rows("SELECT process, source FROM raw.processes ORDER BY process")
-    joined = {process for process, own in store.findings.outcomes.items() if own.is_joined}
+    joined = {process for process, own in store.completeness.outcomes.items() if own.is_joined}
     sources = [None if s is None or p in joined else store.texts[s] for p, s in rows]
     taken, held = Counter(sources), Counter(source_of(run) for run in runs for _ in run.processes)
     whole = {source for source, count in held.items() if taken[source] == count}
@@ -96,14 +96,14 @@ def _part_with_databases(store: Store, runs: list[Run]) -> list[Run]:
     return [run for run in runs if source_of(run) in whole]
 
 
-def _has_repeats(runs: list[Run]) -> bool:
+def _has_repeats(runs: list[StoredRun]) -> bool:
     identities = [
         identity_of(row, run.suffix or run.path.resolve()) for run in runs for row in run.processes
     ]
     return len(set(identities)) < len(identities)
 
 
-def _members(run: Run) -> Iterator[Member]:
+def _members(run: StoredRun) -> Iterator[Member]:
     facts: dict[str, dict[str, object]] = defaultdict(dict)
     table = quoted_name(f"{ADDITIONS}_properties{run.suffix}")
     # Only wavetap's databases have it.
@@ -116,7 +116,7 @@ def _members(run: Run) -> Iterator[Member]:
             yield member
 
 
-def _with_own_guids(runs: list[Run]) -> list[Run]:
+def _with_own_guids(runs: list[StoredRun]) -> list[StoredRun]:
     guids = set[str]()
     for number, run in enumerate(runs):
         if run.guid in guids:

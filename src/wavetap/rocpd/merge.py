@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wavetap.common.progress import progress
 from wavetap.rocpd.runs import (
-    Run,
+    StoredRun,
     all_columns,
     attach,
     blamed_on,
@@ -22,7 +22,7 @@ from wavetap.writers.rocpd.database import new_database
 _SOURCE = "source"
 
 
-def merge(runs: Sequence[Run], path: Path, notice: Callable[[str], None]) -> None:
+def merge(runs: Sequence[StoredRun], path: Path, notice: Callable[[str], None]) -> None:
     columns = all_columns(runs)
     parts: dict[str, list[str]] = {table: [] for table in columns}
     other_views: dict[str, str] = {}
@@ -82,7 +82,7 @@ def _create(connection: sqlite3.Connection, statements: list[str]) -> None:
 
 
 def _copy_run(
-    connection: sqlite3.Connection, statements: _Statements, run: Run, suffix: str
+    connection: sqlite3.Connection, statements: _Statements, run: StoredRun, suffix: str
 ) -> None:
     for table, columns in run.columns.items():
         target, rows = f"main.{quoted_name(table + suffix)}", run.rows(table, columns, _SOURCE)

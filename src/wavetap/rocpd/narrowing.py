@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from wavetap.rocpd.runs import Run, each_row
+from wavetap.rocpd.runs import StoredRun, each_row
 from wavetap.schema.rocpd import MARKER_CATEGORIES, quoted_text
-from wavetap.trace.selection import Process, Window
+from wavetap.trace.processes import Process
+from wavetap.trace.selection import Window
 
 # For a row of `regions_and_samples`.
 IS_MARKER = f"category IN {MARKER_CATEGORIES}"
@@ -21,12 +22,12 @@ def _listed(numbers: Sequence[object]) -> str:
 
 
 class SelectableRuns:
-    def __init__(self, runs: list[Run]) -> None:
+    def __init__(self, runs: list[StoredRun]) -> None:
         self.runs = runs
 
     def processes(self) -> list[Process]:
         rows = (row for run in self.runs for row in run.processes)
-        return [Process(row["pid"], row["rank"], row["host"]) for row in rows]
+        return [Process(n, row["pid"], row["host"], row["rank"]) for n, row in enumerate(rows)]
 
     def keep_processes(self, is_kept: Sequence[bool]) -> None:
         verdicts = iter(is_kept)

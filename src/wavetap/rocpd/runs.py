@@ -29,7 +29,7 @@ _EVENT_KEYS = {"rocpd_event": "id", "rocpd_arg": "event_id", "rocpd_pmc_event": 
 
 
 @dataclass
-class Run:
+class StoredRun:
     path: Path  # For messages.
     file: Path  # The same, unpacked.
     suffix: str
@@ -87,7 +87,7 @@ def damage_to(path: Path) -> str:
     return f"{path}: damaged database"
 
 
-def runs_in(path: Path, file: Path) -> list[Run]:
+def runs_in(path: Path, file: Path) -> list[StoredRun]:
     check_length(path, file)
     with blamed_on(damage_to(path)), closing(BulkConnection(read_only_uri(file))) as connection:
         suffixes = readable_runs(path, connection)
@@ -97,7 +97,7 @@ def runs_in(path: Path, file: Path) -> list[Run]:
 
 def _describe(
     path: Path, file: Path, connection: BulkConnection, suffix: str, tables: list[str]
-) -> Run:
+) -> StoredRun:
     own = {name for name in tables if name.endswith(suffix) and not name.startswith("sqlite_")}
     columns = {}
     for name in sorted(own | {f"rocpd_{table}{suffix}" for table in TABLES}):
@@ -105,7 +105,7 @@ def _describe(
         columns[name.removesuffix(suffix)] = [column[0] for column in found]
     process_table = quoted_name(f"rocpd_info_process{suffix}")
     ((guid,),) = connection.execute(f"SELECT min(guid) FROM {process_table}")
-    return Run(
+    return StoredRun(
         path,
         file,
         suffix,
@@ -117,7 +117,7 @@ def _describe(
     )
 
 
-def all_columns(runs: Sequence[Run]) -> dict[str, list[str]]:
+def all_columns(runs: Sequence[StoredRun]) -> dict[str, list[str]]:
     """Runs of different versions have different columns."""
     columns: dict[str, dict[str, None]] = {}
     for run in runs:
@@ -147,7 +147,7 @@ def heed_signals(connection: sqlite3.Connection) -> None:
 
 
 def _table_views(
-    runs: Sequence[Run], columns: dict[str, list[str]], schemas: dict[Path, str]
+    runs: Sequence[StoredRun], columns: dict[str, list[str]], schemas: dict[Path, str]
 ) -> dict[str, str]:
     views = {}
     for table, names in columns.items():
@@ -156,7 +156,7 @@ def _table_views(
     return views
 
 
-def _cleaned_process_tables(runs: Sequence[Run], schemas: dict[Path, str]) -> dict[str, str]:
+def _cleaned_process_tables(runs: Sequence[StoredRun], schemas: dict[Path, str]) -> dict[str, str]:
     """Views that hide each run's own table of that name, with its environment."""
     table = "rocpd_info_process"
     return {
@@ -183,7 +183,7 @@ def _create_views(connection: sqlite3.Connection, views: dict[str, str]) -> None
 
 
 @contextmanager
-def as_one_database(runs: Sequence[Run]) -> Iterator[sqlite3.Connection]:
+def as_one_database(runs: Sequence[StoredRun]) -> Iterator[sqlite3.Connection]:
     """All of rocpd's views, over the selected rows. The runs are in at most MOST_ATTACHED files."""
     columns = all_columns(runs)
     schemas = {file: f"db{at}" for at, file in enumerate(dict.fromkeys(run.file for run in runs))}
@@ -196,7 +196,7 @@ def as_one_database(runs: Sequence[Run]) -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-def each_connected(runs: Sequence[Run]) -> Iterator[tuple[Run, BulkConnection]]:
+def each_connected(runs: Sequence[StoredRun]) -> Iterator[tuple[StoredRun, BulkConnection]]:
     """rocpd's views over one run after another, which is quicker than over their union."""
     columns = all_columns(runs)
     with ExitStack() as stack:
@@ -211,14 +211,14 @@ def each_connected(runs: Sequence[Run]) -> Iterator[tuple[Run, BulkConnection]]:
             yield run, connection
 
 
-def each_row(runs: Sequence[Run], query: str) -> Iterator[Any]:
+def each_row(runs: Sequence[StoredRun], query: str) -> Iterator[Any]:
     for run, connection in each_connected(runs):
         with blamed_on(damage_to(run.path)):
             yield from connection.execute(query)
 
 
 def batches(
-    run: Run, connection: BulkConnection, values: Iterable[str], source: str
+    run: StoredRun, connection: BulkConnection, values: Iterable[str], source: str
 ) -> Iterator[list[Column]]:
     """`source` is the query from its FROM on."""
     listed = ", ".join(f"{value} AS value_{number}" for number, value in enumerate(values))

@@ -14,7 +14,7 @@ from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.common.symbols import bare_name
 from wavetap.common.tally import Figures, Tally
 from wavetap.errors import WavetapError
-from wavetap.rocpd.runs import Run, batches, blamed_on, damage_to, each_connected
+from wavetap.rocpd.runs import StoredRun, batches, blamed_on, damage_to, each_connected
 from wavetap.schema.rocpd import MARKER_CATEGORIES
 from wavetap.trace.text_table import TextTable
 
@@ -93,7 +93,7 @@ class _Gathering:
         self._tally, self._names = Tally(), TextTable()
         self._groups: dict[_Group, int] = {}
 
-    def add_run(self, run: Run, connection: BulkConnection, first_process: int) -> None:
+    def add_run(self, run: StoredRun, connection: BulkConnection, first_process: int) -> None:
         """SQLite only reads keys. Its own joins and groups would take several times as long."""
         options = self._options
         name = "coalesce(kernel_name, display_name)" if options.mangled_kernels else "display_name"
@@ -161,7 +161,7 @@ def _sources() -> Iterator[tuple[str | None, str, list[str]]]:
         yield None, with_event, ["t.name_id", "e.category_id", "e.extdata"]
 
 
-def _whole_numbers(run: Run, durations: Column) -> NDArray[Any]:
+def _whole_numbers(run: StoredRun, durations: Column) -> NDArray[Any]:
     """SQLite lets any column hold real numbers."""
     if not isinstance(durations, Coded):
         return durations
@@ -182,7 +182,7 @@ def _cells(named: list[tuple[str, Figures]]) -> list[list[Any]]:
     return cells
 
 
-def summaries(runs: Sequence[Run], options: Options) -> Iterator[Table]:
+def summaries(runs: Sequence[StoredRun], options: Options) -> Iterator[Table]:
     gathering = _Gathering(options)
     processes: list[dict[str, Any]] = []
     for run, connection in each_connected(runs):

@@ -1,4 +1,4 @@
-"""Runs a job on each part, and gathers notices and findings as one store would have."""
+"""Runs a job on each part, and gathers notices and remarks as one store would have."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -92,19 +92,19 @@ def _gathered(
         members += done.members
         for notice in done.notices:
             remarks.notice(notice)
-            for finding in done.findings.get(notice, ()):
-                process = None if finding.process is None else first + finding.process
-                remarks.report(finding._replace(process=process), notice)
+            for remark in done.remarks.get(notice, ()):
+                process = None if remark.process is None else first + remark.process
+                remarks.report(remark._replace(process=process), notice)
         for notice in done.later_notices:
             if counted := _COUNTED.fullmatch(notice):
                 later[counted[1]] = (later.get(counted[1]) or 0) + int(counted[2].replace(",", ""))
             else:
                 later[notice] = None
         yield first, done.value
-    remarks.withdraw(remarks.findings.forget(left_out))
+    remarks.withdraw(remarks.completeness.forget(left_out))
     if divided:
-        for finding in divided.passed_over:
-            remarks.report(finding)
+        for remark in divided.passed_over:
+            remarks.report(remark)
         report_missing_ranks(remarks, [] if selection.pids or selection.ranks else members)
     remarks.notices += selection_notices
     remarks.notices += (text if n is None else f"{text}: {n:,}" for text, n in later.items())

@@ -11,7 +11,7 @@ from wavetap.errors import WavetapError
 from wavetap.pipeline.job import Assignment, Job, Request
 from wavetap.pipeline.line import narrow, read, select
 from wavetap.readers.sightings import Sighting, sightings_in
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.missing_ranks import Member, members_of
 from wavetap.trace.store import Store
 
@@ -21,7 +21,7 @@ class Done(NamedTuple):
     processes: list[Sighting]
     members: list[Member]
     notices: list[str]
-    findings: dict[str, list[Finding]]
+    remarks: dict[str, list[Remark]]
     later_notices: list[str]  # The job's own.
     value: Any
 
@@ -60,5 +60,5 @@ def do_part(request: Request, job: Job[Any], assignment: Assignment | None) -> D
 
 def _as_read(store: Store) -> Done:
     processes, members = sightings_in(store), members_of(store)
-    findings = dict(store.findings.by_notice)
-    return Done(store.process_count, processes, members, list(store.notices), findings, [], None)
+    remarks = dict(store.completeness.by_notice)
+    return Done(store.process_count, processes, members, list(store.notices), remarks, [], None)

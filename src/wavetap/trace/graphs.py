@@ -141,7 +141,7 @@ def _fits(store: Store) -> str:
     That is in doubt once more graphs of a size have run than were captured, or the program has
     built one node by node, or recording was off for a while.
     """
-    partial = [process for process, own in store.findings.outcomes.items() if own.is_partial]
+    partial = [process for process, own in store.completeness.outcomes.items() if own.is_partial]
     return f"""
         WITH launches AS (
             SELECT process, correlation_id, min(launch_ns) AS launch_ns,

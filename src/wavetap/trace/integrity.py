@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wavetap.schema.tables import EVENTS, Role, rows_of, tables_of
 from wavetap.schema.vocabulary import RESULT
 from wavetap.trace.calls import CAPTURE_BEGIN, CAPTURE_END, GRAPH_LAUNCH, KERNEL_LAUNCH, calls
-from wavetap.trace.findings import Finding, Outcome
+from wavetap.trace.completeness import Outcome, Remark
 from wavetap.trace.links import link_launches
 from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
@@ -46,7 +46,7 @@ class Inspection(NamedTuple):
     process: int
     start_ns: int | None
     verdict: Verdict  # Not yet judged.
-    findings: list[Finding]
+    remarks: list[Remark]
 
 
 def check(store: Store) -> list[Verdict]:
@@ -54,30 +54,32 @@ def check(store: Store) -> list[Verdict]:
 
 
 def judge(inspections: list[Inspection], store: Store) -> list[Verdict]:
-    """Of the store, only its notices and findings are used."""
+    """Of the store, only its notices and remarks are used."""
 
     def order(own: Inspection) -> list[tuple[bool, object]]:
         keys = own.verdict.rank, own.verdict.host, own.start_ns, own.process
         return [(key is None, key) for key in keys]
 
-    found: dict[int | None, list[Finding]] = defaultdict(list)
-    for finding in (f for same in store.findings.by_notice.values() for f in same):
-        found[finding.process].append(finding)
-    found[None] += [Finding(n, False) for n in store.notices if n not in store.findings.by_notice]
+    found: dict[int | None, list[Remark]] = defaultdict(list)
+    for remark in (f for same in store.completeness.by_notice.values() for f in same):
+        found[remark.process].append(remark)
+    found[None] += [
+        Remark(n, False) for n in store.notices if n not in store.completeness.by_notice
+    ]
     if not any(own.verdict.events for own in inspections):
-        found[None].append(Finding(NOTHING_RECORDED))
+        found[None].append(Remark(NOTHING_RECORDED))
     verdicts = [
-        _judged(own.verdict, found.pop(own.process, []) + own.findings)
+        _judged(own.verdict, found.pop(own.process, []) + own.remarks)
         for own in sorted(inspections, key=order)
     ]
-    if rest := [finding for findings in found.values() for finding in findings]:
+    if rest := [remark for remarks in found.values() for remark in remarks]:
         verdicts.append(_judged(Verdict(), rest))
     return verdicts
 
 
 def inspect(store: Store) -> list[Inspection]:
-    outcomes = defaultdict(Outcome, store.findings.outcomes)
-    found: dict[int | None, list[Finding]] = defaultdict(list)
+    outcomes = defaultdict(Outcome, store.completeness.outcomes)
+    found: dict[int | None, list[Remark]] = defaultdict(list)
     events = event_counts(store)
     may_not_end = (table.name for table in tables_of(*EVENTS) if "unfinished" in table.columns)
     unfinished = _counts(store, may_not_end, "unfinished")
@@ -91,9 +93,9 @@ def inspect(store: Store) -> list[Inspection]:
     ):
         outcome = outcomes[process]
         if outcome.is_partial:
-            found[process].append(Finding("recording was on for only a part of its run", False))
+            found[process].append(Remark("recording was on for only a part of its run", False))
         if process in sampled:
-            found[process].append(Finding(_UNCOUNTED_SAMPLES, False))
+            found[process].append(Remark(_UNCOUNTED_SAMPLES, False))
         counts_losses = outcome.ending != Outcome.ending and process not in sampled
         verdict = Verdict(
             pid=pid,
@@ -120,9 +122,9 @@ def _sampled_on_amd(store: Store) -> set[int]:
     return {process for (process,) in rows}
 
 
-def _judged(verdict: Verdict, findings: list[Finding]) -> Verdict:
-    problems = tuple(finding.text for finding in findings if finding.is_fault)
-    notes = tuple(finding.text for finding in findings if not finding.is_fault)
+def _judged(verdict: Verdict, remarks: list[Remark]) -> Verdict:
+    problems = tuple(remark.text for remark in remarks if remark.is_fault)
+    notes = tuple(remark.text for remark in remarks if not remark.is_fault)
     return verdict._replace(ok=not problems, problems=problems, notes=notes)
 
 
@@ -138,7 +140,7 @@ def _counts(store: Store, tables: Iterable[str], condition: str) -> Counter[int]
 
 
 def _find_missing_kernels(
-    store: Store, outcomes: dict[int, Outcome], found: dict[int | None, list[Finding]]
+    store: Store, outcomes: dict[int, Outcome], found: dict[int | None, list[Remark]]
 ) -> Counter[int]:
     kernels = store.counts("kernels")
     missing: Counter[int] = Counter()
@@ -163,7 +165,7 @@ def _find_missing_kernels(
         text = f"launches with no GPU record{excuse}: {count:,} (the first at {first_ns} ns)"
         if may_be_refused and not excuse:
             text += "; this trace cannot show whether HIP refused them"
-        found[process].append(Finding(text, is_fault=not excuse))
+        found[process].append(Remark(text, is_fault=not excuse))
     return missing
 
 
@@ -218,7 +220,7 @@ def _launches_without_kernels(store: Store) -> str:
         GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
 
 
-def _find_impossible_times(store: Store, found: dict[int | None, list[Finding]]) -> Counter[int]:
+def _find_impossible_times(store: Store, found: dict[int | None, list[Remark]]) -> Counter[int]:
     link_launches(store)
     negative = rows_of(
         "process, start_ns, greatest(start_ns - end_ns, -start_ns) AS error_ns",
@@ -243,5 +245,5 @@ def _find_impossible_times(store: Store, found: dict[int | None, list[Finding]])
         ):
             impossible[process] += count
             text = f"{what}: {count:,} (the worst by {worst_ns:,} ns, at {start_ns} ns)"
-            found[process].append(Finding(text))
+            found[process].append(Remark(text))
     return impossible

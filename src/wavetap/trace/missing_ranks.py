@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wavetap.schema.environment import CHOSEN_RANKS_SETTING, RANK_VARIABLES_SETTING, rank_and_size
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.store import Store
 
 # Properties of a process: its job's size where no variable gives it, and a mark that it was picked.
@@ -68,7 +68,7 @@ def _expected(variables: Mapping[str, object], size: int) -> tuple[range, ...]:
 def report_missing_ranks(store: Store, members: Iterable[Member]) -> None:
     withdraw_missing_ranks(store)
     for line in missing_ranks(members):
-        store.report(Finding(line))
+        store.report(Remark(line))
 
 
 def missing_ranks(members: Iterable[Member]) -> Iterator[str]:
@@ -93,7 +93,7 @@ def note_choice(store: Store) -> None:
 
 
 def withdraw_missing_ranks(store: Store) -> None:
-    """An export carries this finding, which other inputs or a choice of ranks may outdate."""
+    """An export carries this remark, which other inputs or a choice of ranks may outdate."""
     store.withdraw({line for line in store.notices if line.startswith(MISSING)})
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from wavetap.schema.tables import EVENTS, MARKER, TABLES, Role, Table, rows_of, tables_of
 from wavetap.trace.allocations import UNSELECTED, allocation_changes
-from wavetap.trace.findings import Outcome
+from wavetap.trace.completeness import Outcome
 from wavetap.trace.links import link_launches
 from wavetap.trace.origins import find_origins
-from wavetap.trace.selection import Process, Window
+from wavetap.trace.processes import Process, processes_of
+from wavetap.trace.selection import Window
 from wavetap.trace.store import Store
 
 _LINKS = [("launches", "call_id"), ("launches", "range_id"), ("replays", "range_id")]
@@ -39,11 +40,7 @@ class SelectableStore:
         self._execute = store.database.execute
 
     def processes(self) -> list[Process]:
-        rows = self._store.rows("SELECT pid, rank, host FROM raw.processes ORDER BY process")
-        texts = self._store.texts
-        return [
-            Process(pid, rank, host if host is None else texts[host]) for pid, rank, host in rows
-        ]
+        return processes_of(self._store)
 
     def keep_processes(self, is_kept: Sequence[bool]) -> None:
         rows = self._store.rows("SELECT process FROM raw.processes ORDER BY process")
@@ -51,7 +48,7 @@ class SelectableStore:
         link_launches(self._store)
         self._store.remove_processes(removed)
         self._execute("DELETE FROM raw.launches WHERE process IN (SELECT unnest(?))", [removed])
-        self._store.withdraw(self._store.findings.forget(set(removed)))
+        self._store.withdraw(self._store.completeness.forget(set(removed)))
 
     def devices(self, processes: Collection[int] | None = None) -> Collection[int]:
         tables = (table.name for table in TABLES.values() if "device" in table.columns)
@@ -111,7 +108,7 @@ class SelectableStore:
             if (file.process, *(file.name or ())) not in gone
         ]
         for (process,) in self._store.rows("SELECT process FROM raw.processes"):
-            self._store.findings.outcomes.setdefault(process, Outcome()).is_narrowed = True
+            self._store.completeness.outcomes.setdefault(process, Outcome()).is_narrowed = True
         for owner, link in _LINKS:
             self._execute(
                 f"""UPDATE raw.{owner} SET {link} = NULL WHERE {link} NOT NULL

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from wavetap.errors import WavetapError
+from wavetap.trace.processes import Process
 
 LATEST_TIME = 1 << 62
 _MOST_LISTED = 12
@@ -51,12 +52,6 @@ class Window(NamedTuple):
         if self.inclusive:
             return f"({start} <= {self.end_ns} AND coalesce({end} >= {self.start_ns}, true))"
         return f"({start} BETWEEN {self.start_ns} AND {self.end_ns} AND {end} <= {self.end_ns})"
-
-
-class Process(NamedTuple):
-    pid: int | None
-    rank: int | None
-    host: str | None
 
 
 class Selectable(Protocol):

@@ -15,7 +15,7 @@ from wavetap.errors import WavetapError
 from wavetap.schema.tables import NULL as NULL
 from wavetap.schema.tables import TABLES, TEXT
 from wavetap.thread_trace.traces import DecodedTrace, RawTrace
-from wavetap.trace.findings import Finding, Findings
+from wavetap.trace.completeness import Completeness, Remark
 from wavetap.trace.staging import Columns as Columns
 from wavetap.trace.staging import StagedRows, row_count
 from wavetap.trace.text_table import TextTable
@@ -42,8 +42,8 @@ class Store:
         self._staged: StagedRows | None = StagedRows()
         self.inputs: list[Path] = []  # Files that no export may replace.
         self.notices: list[str] = []
-        self.findings = Findings()
-        self.reported: list[str] = []  # The findings' lines as they came, with repeats.
+        self.completeness = Completeness()
+        self.reported: list[str] = []  # The remarks' lines as they came, with repeats.
         self.thread_traces: list[RawTrace] = []
         self.decoded_traces: list[DecodedTrace] = []
         # Where the user says that the thread-trace decoder is. An input never does.
@@ -87,20 +87,20 @@ class Store:
         if message not in self.notices:
             self.notices.append(message)
 
-    def report(self, finding: Finding, notice: str | None = None) -> None:
+    def report(self, remark: Remark, notice: str | None = None) -> None:
         """A notice that bears on whether the trace is complete."""
-        notice = notice or finding.text
+        notice = notice or remark.text
         self.notice(notice)
         self.reported.append(notice)
-        same = self.findings.by_notice.setdefault(notice, [])
-        if not same or (finding.process is not None and finding not in same):
-            same.append(finding)
+        same = self.completeness.by_notice.setdefault(notice, [])
+        if not same or (remark.process is not None and remark not in same):
+            same.append(remark)
 
     def withdraw(self, lines: Collection[str]) -> None:
-        """Notices that no longer hold, with their findings."""
+        """Notices that no longer hold, with their remarks."""
         self.notices[:] = [line for line in self.notices if line not in lines]
         for line in lines:
-            self.findings.by_notice.pop(line, None)
+            self.completeness.by_notice.pop(line, None)
 
     def text_id(self, text: str) -> int:
         return self.texts.number(text)

@@ -1,7 +1,7 @@
 """Sets aside the times of events that a profiler could not time, and stamped with 0."""
 
 from wavetap.schema.tables import EVENTS, LAUNCHED, MARK, TABLES, Role, rows_of, tables_of
-from wavetap.trace.findings import Finding, Outcome
+from wavetap.trace.completeness import Outcome, Remark
 from wavetap.trace.store import NULL, Store
 
 _EVENTS = [table.name for table in tables_of(*EVENTS)]
@@ -35,9 +35,9 @@ def set_aside_untimed(store: Store) -> None:
             continue
         condition = _untimed(first_ns, last_ns, bool(is_session), suspects[process])
         if count := sum(_set_aside(store, table, process, condition) for table in _EVENTS):
-            store.findings.outcomes.setdefault(process, Outcome()).untimed += count
+            store.completeness.outcomes.setdefault(process, Outcome()).untimed += count
             text = f"events without a usable time, which count in no duration: {count:,}"
-            store.report(Finding(text, process=process), f"process {pid}: {text}")
+            store.report(Remark(text, process=process), f"process {pid}: {text}")
 
 
 def _has_measurements(store: Store, process: int) -> bool:

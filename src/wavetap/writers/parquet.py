@@ -76,7 +76,7 @@ def _renumbered(store: Store, table: str, query: str, first: int) -> str:
 
 def _completeness(store: Store, first: int) -> dict[str, Any]:
     kept = {process: first + process for (process,) in store.listed("processes", "process")}
-    outcomes, by_notice = store.findings.outcomes, store.findings.by_notice
+    outcomes, by_notice = store.completeness.outcomes, store.completeness.by_notice
     return {
         "outcomes": {
             kept[process]: asdict(own) for process, own in outcomes.items() if process in kept

@@ -20,7 +20,7 @@ from wavetap.analysis.diff.series import (
     TOTAL,
     WORK_KINDS,
     Item,
-    Run,
+    MeasuredRun,
     Series,
     summed,
 )
@@ -69,7 +69,9 @@ def _can_fail(kind: str, share_percent: float) -> bool:
     return kind == TOTAL or (kind not in (COPY, MEMSET) and share_percent >= LEAST_SHARE_PERCENT)
 
 
-def compare(base: Sequence[Run], new: Sequence[Run], shared_steps: int = 0) -> Comparison:
+def compare(
+    base: Sequence[MeasuredRun], new: Sequence[MeasuredRun], shared_steps: int = 0
+) -> Comparison:
     unscaled = None
     if scaled := with_like_calls([*base, *new]):
         unscaled = _differences(base, new)[0]
@@ -78,7 +80,7 @@ def compare(base: Sequence[Run], new: Sequence[Run], shared_steps: int = 0) -> C
 
 
 def _differences(
-    base: Sequence[Run], new: Sequence[Run]
+    base: Sequence[MeasuredRun], new: Sequence[MeasuredRun]
 ) -> tuple[list[Difference], list[Difference]]:
     """All rows, and the suspects among them."""
     sides = [[_with_total(run) for run in side] for side in (base, new)]
@@ -98,16 +100,16 @@ def _differences(
     return differences, suspects
 
 
-def _with_total(run: Run) -> Run:
+def _with_total(run: MeasuredRun) -> MeasuredRun:
     work = [own for item, own in run.series.items() if item.kind in WORK_KINDS]
     return replace(run, series=run.series | {GPU_TIME: summed(work)}) if work else run
 
 
-def _series(side: Sequence[Run], item: Item) -> list[Series]:
+def _series(side: Sequence[MeasuredRun], item: Item) -> list[Series]:
     return [run.series[item] for run in side if item in run.series]
 
 
-def _share(side: Sequence[Run], item: Item) -> float:
+def _share(side: Sequence[MeasuredRun], item: Item) -> float:
     if item.kind == TOTAL:
         return 100.0
     whole_ns: float = sum(run.span_ns for run in side)
@@ -119,7 +121,12 @@ def _share(side: Sequence[Run], item: Item) -> float:
 
 
 def _judge(
-    item: Item, base: Sequence[Run], new: Sequence[Run], share: float, risk: float, noise: float
+    item: Item,
+    base: Sequence[MeasuredRun],
+    new: Sequence[MeasuredRun],
+    share: float,
+    risk: float,
+    noise: float,
 ) -> Difference:
     """An item that only some runs of a side have is judged on those."""
     before, after = _series(base, item), _series(new, item)

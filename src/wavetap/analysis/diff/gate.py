@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wavetap.analysis.diff.compare import Comparison, Difference
-from wavetap.analysis.diff.series import COPY, MEMSET, TOTAL, WORK_KINDS, Run
+from wavetap.analysis.diff.series import COPY, MEMSET, TOTAL, WORK_KINDS, MeasuredRun
 from wavetap.analysis.wording import shortened
 
 # A run that is cut to fewer steps than this says too little about the rest.
@@ -23,7 +23,10 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    base: Sequence[Run], new: Sequence[Run], comparison: Comparison, above_percent: float
+    base: Sequence[MeasuredRun],
+    new: Sequence[MeasuredRun],
+    comparison: Comparison,
+    above_percent: float,
 ) -> Judgement:
     faults = [fault for run in [*base, *new] for fault in run.faults]
     if obstacles := [*faults, *mismatches(base, new, comparison)]:
@@ -37,7 +40,9 @@ def judge(
     return Judgement(obstacles=list(_doubts(comparison, above_percent)))
 
 
-def mismatches(base: Sequence[Run], new: Sequence[Run], comparison: Comparison) -> Iterator[str]:
+def mismatches(
+    base: Sequence[MeasuredRun], new: Sequence[MeasuredRun], comparison: Comparison
+) -> Iterator[str]:
     """Ways in which the runs are not of the same thing, whole as each may be."""
     runs = [*base, *new]
     if len({len(run.ranks - {None}) or 1 for run in runs}) > 1:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavetap.analysis.diff.series import ELAPSED, RANGE, RANGE_GPU, WORK_KINDS, Item, Run
+from wavetap.analysis.diff.series import ELAPSED, RANGE, RANGE_GPU, WORK_KINDS, Item, MeasuredRun
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
 from wavetap.trace.store import Store
@@ -16,7 +16,7 @@ from wavetap.trace.store import Store
 _ALIKE_SHARE, _ALIKE_FRACTION = 0.8, 0.25
 
 
-def shared_steps(runs: Sequence[Run]) -> dict[str, range]:
+def shared_steps(runs: Sequence[MeasuredRun]) -> dict[str, range]:
     """For each name of a step that some run has more of, the steady steps that all have."""
     shared = {}
     for name in runs[0].steps if have_like_steps(runs) else ():
@@ -31,7 +31,7 @@ def compared_steps(steps: Steps, kept: Mapping[str, range]) -> range:
     return kept.get(steps.name, range(steps.warm_up, len(steps.end_ns)))
 
 
-def have_like_steps(runs: Sequence[Run]) -> bool:
+def have_like_steps(runs: Sequence[MeasuredRun]) -> bool:
     return all(run.steps and run.steps.keys() == runs[0].steps.keys() for run in runs)
 
 
@@ -62,7 +62,7 @@ def without_later_steps(time: str) -> str:
     return f"{time} - CASE WHEN {time} > from_ns THEN ({skipped})::BIGINT ELSE 0 END"
 
 
-def with_like_calls(runs: Sequence[Run]) -> list[Run] | None:
+def with_like_calls(runs: Sequence[MeasuredRun]) -> list[MeasuredRun] | None:
     """For runs without steps: as if each repeated its work as often as the first. None if they do.
 
     What spans the repeats cannot be scaled, and is left out.
@@ -79,7 +79,7 @@ def with_like_calls(runs: Sequence[Run]) -> list[Run] | None:
         if ratio != 1 and item.kind in (RANGE, RANGE_GPU) and _call_ratio(first, run, item) == 1
     }
 
-    def scaled(run: Run, ratio: float) -> Run:
+    def scaled(run: MeasuredRun, ratio: float) -> MeasuredRun:
         low, high = sorted([1, ratio])
         series = {
             item: own.scaled(1 / min(max(_call_ratio(first, run, item) or ratio, low), high))
@@ -91,11 +91,11 @@ def with_like_calls(runs: Sequence[Run]) -> list[Run] | None:
     return list(map(scaled, runs, ratios))
 
 
-def _call_ratio(first: Run, run: Run, item: Item) -> float | None:
+def _call_ratio(first: MeasuredRun, run: MeasuredRun, item: Item) -> float | None:
     return run.series[item].calls / first.series[item].calls if item in first.series else None
 
 
-def _length_ratio(first: Run, run: Run) -> float:
+def _length_ratio(first: MeasuredRun, run: MeasuredRun) -> float:
     """1 unless nearly all that repeats does so more often, or less, by about one factor."""
     shared = [
         item

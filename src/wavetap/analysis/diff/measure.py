@@ -27,7 +27,7 @@ from wavetap.analysis.diff.series import (
     STEP,
     TOTAL,
     Item,
-    Run,
+    MeasuredRun,
     Series,
     regrouped,
 )
@@ -56,7 +56,9 @@ _BLOCKS = f"""
     GROUP BY name, block ORDER BY name, block"""
 
 
-def measure(store: Store, step_name: str | None, kept: Mapping[str, range] | None = None) -> Run:
+def measure(
+    store: Store, step_name: str | None, kept: Mapping[str, range] | None = None
+) -> MeasuredRun:
     """`kept` says which steps of each name count. The later ones are cut out of the run."""
     steps = find_steps(store, step_name)
     require_steps(step_name, bool(steps))
@@ -71,7 +73,7 @@ def measure(store: Store, step_name: str | None, kept: Mapping[str, range] | Non
         rows += [(kind, *row) for row in store.rows(_BLOCKS)]
     launching = {name for kind, name, *_ in rows if kind == RANGE_GPU}
     idle_share = _idle_share(steps)
-    run = Run(
+    run = MeasuredRun(
         span_ns=_span(store, later),
         is_serialised=bool(serialised_processes(store)),
         ranks={rank for (rank,) in store.rows("SELECT rank FROM raw.processes")},

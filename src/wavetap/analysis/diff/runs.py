@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wavetap.analysis.diff.measure import measure
-from wavetap.analysis.diff.series import Run
+from wavetap.analysis.diff.series import MeasuredRun
 from wavetap.errors import WavetapError
 from wavetap.readers import capture, find_inputs
 from wavetap.readers.sightings import Sighting, sightings_in
 from wavetap.schema.tables import Role, rows_of
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.integrity import inspect
 from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
 from wavetap.trace.selection import NoMatch
@@ -26,7 +26,7 @@ class _Recording:
     files: list[Path]
     spans: list[Sighting]
     events: int
-    part: Run
+    part: MeasuredRun
 
     def may_overlap(self, other: "_Recording") -> bool:
         return any(own.may_be(theirs) for own in self.spans for theirs in other.spans)
@@ -39,12 +39,12 @@ class RunReader:
     kept_steps: Mapping[str, range]
     looks_for_gaps: bool  # That takes a pass over the launches.
 
-    def runs_in(self, path: Path) -> list[Run]:
+    def runs_in(self, path: Path) -> list[MeasuredRun]:
         """Each recording or trace file is a run, except that different ranks make one together.
 
         One whose events are all in others, such as an export or a dump, is skipped.
         """
-        runs: list[Run] = []
+        runs: list[MeasuredRun] = []
         empty: list[str] = []
         for recording in self._distinct_recordings(path):
             part = recording.part
@@ -63,7 +63,7 @@ class RunReader:
     def _distinct_recordings(self, path: Path) -> list[_Recording]:
         kept: list[_Recording] = []
         refusal = None
-        passed_over: list[Finding] = []
+        passed_over: list[Remark] = []
         for files in _recordings(path, passed_over):
             try:
                 with self.open_files(files) as store:
@@ -89,28 +89,28 @@ class RunReader:
             raise refusal
         return kept
 
-    def whole_run(self, path: Path) -> Run:
+    def whole_run(self, path: Path) -> MeasuredRun:
         with self.open_files([path]) as store:
             run = self._part(store, path, self.step_name)
         if not run.series:
             raise _nothing_in(path)
         return _with_missing_ranks(run, path)
 
-    def _part(self, store: Store, path: Path, step_name: str | None) -> Run:
+    def _part(self, store: Store, path: Path, step_name: str | None) -> MeasuredRun:
         run = measure(store, step_name, self.kept_steps)
         withdraw_missing_ranks(store)  # The run may have them in other files.
-        run.members, faults = members_of(store), store.findings.faults()
+        run.members, faults = members_of(store), store.completeness.faults()
         if self.looks_for_gaps and (
             count := sum(own.verdict.missing_kernels or 0 for own in inspect(store))
         ):
             faults.append(f"launches with no GPU record: {count:,}")
         run.faults = [f"{path} is incomplete: {fault}" for fault in faults]
-        outcomes = store.findings.outcomes.values()
+        outcomes = store.completeness.outcomes.values()
         run.failure_status = max((own.exit_status or 0 for own in outcomes), default=0)
         return run
 
 
-def _with_missing_ranks(run: Run, path: Path) -> Run:
+def _with_missing_ranks(run: MeasuredRun, path: Path) -> MeasuredRun:
     run.faults += [f"{path} is incomplete: {line}" for line in missing_ranks(run.members)]
     return run
 
@@ -119,7 +119,7 @@ def _nothing_in(path: Path) -> WavetapError:
     return WavetapError(f"{path}: no GPU work and no ranges to compare; see wavetap check")
 
 
-def _recordings(path: Path, passed_over: list[Finding]) -> Iterator[list[Path]]:
+def _recordings(path: Path, passed_over: list[Remark]) -> Iterator[list[Path]]:
     sets: dict[object, list[Path]] = {}
     files = find_inputs([path], passed_over).values()
     for file, form in sorted(files, key=lambda found: found[1].precedence):

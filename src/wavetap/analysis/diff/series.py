@@ -48,7 +48,7 @@ class Series:
 
 
 @dataclass
-class Run:
+class MeasuredRun:
     series: dict[Item, Series] = field(default_factory=dict)
     span_ns: int = 0  # From the first range or GPU work to the last, summed over the processes.
     # By name, the numbers of each process's steps after its warm-up.
@@ -60,7 +60,7 @@ class Run:
     failure_status: int = 0  # The highest that a process ended with.
     faults: list[str] = field(default_factory=list)  # What keeps it from being a whole run.
 
-    def add(self, other: "Run") -> None:
+    def add(self, other: "MeasuredRun") -> None:
         """Takes in further ranks."""
         for item, series in other.series.items():
             self.series[item] = summed(filter(None, [self.series.get(item), series]))

@@ -11,12 +11,12 @@ from wavetap.analysis.results import (
     DeviceAnalysis,
     Finding,
     IdleTime,
-    Process,
     ProcessAnalysis,
     RangePath,
     WorkTotal,
 )
 from wavetap.analysis.wording import amount, counted, duration, kernel_name, shortened
+from wavetap.trace.processes import Process
 
 # What a finding must have at stake: for faults with a plain cure, and for costs of any program.
 FAULT_SHARE, COST_SHARE = 0.05, 0.15

@@ -8,9 +8,10 @@ import numpy as np
 
 from wavetap.analysis.breakdown.gpu_work import TRUE_NAME, Kind, kernel_kind
 from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME
-from wavetap.analysis.results import ClockReading, Ends, Process
+from wavetap.analysis.results import ClockReading, Ends
 from wavetap.analysis.scratch import classify_names, make_table, runs_of
 from wavetap.schema.tables import MARKER
+from wavetap.trace.processes import Process
 from wavetap.trace.store import Store
 
 # So many of the first calls, and of the last. Far apart, they show drift.

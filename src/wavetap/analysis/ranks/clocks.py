@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavetap.analysis.results import Clock, ClockName, ClockReading, Ends, Integers, Process
+from wavetap.analysis.results import Clock, ClockReading, Ends, Integers
 from wavetap.analysis.wording import counted, duration
+from wavetap.trace.processes import ClockName, Process
 
 REFERENCE, COLLECTIVES, WALL_CLOCK, UNALIGNED = "reference", "collectives", "wall clock", "none"
 _LEAST_CALLS = 5

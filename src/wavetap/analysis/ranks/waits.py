@@ -14,14 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.analysis.ranks.clocks import COLLECTIVES, REFERENCE, nearest
-from wavetap.analysis.results import (
-    Clock,
-    Collectives,
-    Integers,
-    Process,
-    ProcessAnalysis,
-    RankWaits,
-)
+from wavetap.analysis.results import Clock, Collectives, Integers, ProcessAnalysis, RankWaits
+from wavetap.trace.processes import Process
 
 # How closely the ends on two ranks must keep in step for their calls to be paired in order.
 _END_JITTER_NS = 1_000_000

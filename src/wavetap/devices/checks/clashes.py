@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from wavetap.devices.checks.finding import OK, WARNING, Finding
+from wavetap.devices.checks.diagnosis import OK, WARNING, Diagnosis
 from wavetap.devices.installed import rocm_switches_off
 
 _TOOL_VARIABLES = {
@@ -22,7 +22,7 @@ _PROFILER = re.compile(
 )
 
 
-def clash_checks(environment: Mapping[str, str]) -> list[Finding]:
+def clash_checks(environment: Mapping[str, str]) -> list[Diagnosis]:
     clashes = [
         _clash(f"{name} names {', '.join(tools)}: {effect}", f"Run `unset {name}`.")
         for name, effect in _TOOL_VARIABLES.items()
@@ -37,12 +37,12 @@ def clash_checks(environment: Mapping[str, str]) -> list[Finding]:
         if _PROFILER.search(Path(library).name):
             detail = f"LD_PRELOAD names {library}: it competes for the GPU's tracing interface"
             clashes.append(_clash(detail, "Take it out of LD_PRELOAD."))
-    return clashes or [Finding("other_tools", OK, "the environment names none")]
+    return clashes or [Diagnosis("other_tools", OK, "the environment names none")]
 
 
 def _others(libraries: list[str]) -> list[str]:
     return [path for path in libraries if path and Path(path).name != "libwavetap.so"]
 
 
-def _clash(detail: str, remedy: str) -> Finding:
-    return Finding("other_tools", WARNING, detail, remedy)
+def _clash(detail: str, remedy: str) -> Diagnosis:
+    return Diagnosis("other_tools", WARNING, detail, remedy)

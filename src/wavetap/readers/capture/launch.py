@@ -10,7 +10,7 @@ from wavetap.common.files import open_bytes
 from wavetap.readers.capture.file import check_version, decode
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import LAUNCH_FILE, LAUNCH_KEY, NOTICES_FILE
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 from wavetap.trace.kernel_names import Naming
 
 # The collector's notices that mean a failure. The others tell of limits that are known beforehand,
@@ -60,11 +60,11 @@ def read_launch(reading: Reading) -> None:
         report_notice(reading, decode(line))
     if notices.exists() and not content.endswith((b"\n", b"\0")):
         cause = "a process had no room for a notice, and may have had none for its records"
-        reading.store.report(Finding(f"{notices}: {cause}"))
+        reading.store.report(Remark(f"{notices}: {cause}"))
 
 
 def report_notice(reading: Reading, notice: str, process: int | None = None) -> None:
-    reading.store.report(Finding(notice, bool(_FAILURE.search(notice)), process))
+    reading.store.report(Remark(notice, bool(_FAILURE.search(notice)), process))
 
 
 def recorded_domains(events_file: Path) -> list[str]:

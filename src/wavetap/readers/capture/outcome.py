@@ -13,7 +13,7 @@ from wavetap.readers.capture.file import decode
 from wavetap.readers.capture.launch import recorded_domains, report_notice
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS, LOSSES
-from wavetap.trace.findings import Finding, Outcome
+from wavetap.trace.completeness import Outcome, Remark
 
 _NOTED_ENDINGS = {
     CONSTANTS["ending_exit"]: "exit",
@@ -38,29 +38,29 @@ def report_outcome(
     outcome.ending, outcome.exit_status = _ending(reading.path, header, facts)
     is_closed = outcome.ending in _CLOSINGS
     outcome.is_partial = is_closed or bool(facts.get("partial"))
-    reading.store.findings.outcomes[process] = outcome
+    reading.store.completeness.outcomes[process] = outcome
 
     found = []
     if cause := _abrupt_end(outcome.ending, "backend" in facts and not header["last_flush_ns"]):
-        found.append(Finding(cause))
+        found.append(Remark(cause))
     for name, text, count in _losses(header):
         # Every run with stochastic sampling has invalid samples.
         is_fault = name != "pc_sample_invalid" and not (
             outcome.is_partial and name == "unmatched_pop"
         )
         outcome.lost += count * is_fault
-        found.append(Finding(f"{text}: {count:,}", is_fault))
+        found.append(Remark(f"{text}: {count:,}", is_fault))
     if open_ranges:
         text = f"ranges still open at the end, flagged as unfinished: {open_ranges:,}"
-        found.append(Finding(text, is_fault=False))
+        found.append(Remark(text, is_fault=False))
     if unfinished_work:
         text = f"unfinished GPU operations, kept without an end: {unfinished_work:,}"
-        found.append(Finding(text, is_fault=not is_closed))
+        found.append(Remark(text, is_fault=not is_closed))
     for notice in notices:
         report_notice(reading, notice, process)
-    for finding in found:
-        line = f"process {header['pid']}: {finding.text}"
-        reading.store.report(finding._replace(process=process), line)
+    for remark in found:
+        line = f"process {header['pid']}: {remark.text}"
+        reading.store.report(remark._replace(process=process), line)
 
 
 def _ending(path: Path, header: np.void, facts: Mapping[str, Any]) -> tuple[str, int | None]:

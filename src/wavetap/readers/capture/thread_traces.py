@@ -14,7 +14,7 @@ from wavetap.readers.capture.file import record_type
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS, TRACE_CHUNK, TRACE_SUFFIX
 from wavetap.thread_trace.traces import RawTrace
-from wavetap.trace.findings import Finding
+from wavetap.trace.completeness import Remark
 
 _HEADER = record_type(TRACE_CHUNK)
 _OLDEST_HEADER_BYTES = TRACE_CHUNK.offset("nonzero_bytes")
@@ -106,7 +106,7 @@ def read_thread_traces(
         named = [str(source) for source in sorted(counts)[:_MOST_NAMED]]
         named += [f"{len(counts) - len(named):,} more"] * (len(counts) > len(named))
         text = wording.format(counts.total(), ", ".join(named))
-        reading.store.report(Finding(text, process=process), f"process {pid}: {text}")
+        reading.store.report(Remark(text, process=process), f"process {pid}: {text}")
 
 
 def _scan(reading: Reading, path: Path, faults: _Faults) -> dict[_Source, _Engines]:

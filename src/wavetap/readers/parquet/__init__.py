@@ -12,7 +12,7 @@ from wavetap.readers.parquet.tables import copy_table
 from wavetap.readers.reader import Format, Reading
 from wavetap.schema.parquet import DERIVED_TABLE, VERSION
 from wavetap.schema.tables import PROCESS_SHIFT, TABLES
-from wavetap.trace.findings import Finding, Outcome
+from wavetap.trace.completeness import Outcome, Remark
 from wavetap.trace.store import Store
 
 _MAGIC = b"PAR1"
@@ -83,11 +83,11 @@ def _restore_completeness(store: Store, metadata: dict[str, Any], processes: ran
     known = {field.name for field in fields(Outcome)}
     for process, outcome in metadata.get("outcomes", {}).items():
         facts = {name: value for name, value in outcome.items() if name in known}
-        store.findings.outcomes[processes[int(process)]] = Outcome(**facts)
+        store.completeness.outcomes[processes[int(process)]] = Outcome(**facts)
     for entry in metadata.get("findings", []):
         process = None if entry["process"] is None else processes[entry["process"]]
-        finding = Finding(str(entry["text"]), bool(entry["is_fault"]), process)
-        store.report(finding, str(entry["notice"]))
+        remark = Remark(str(entry["text"]), bool(entry["is_fault"]), process)
+        store.report(remark, str(entry["notice"]))
 
 
 EXPORT = Format(

@@ -13,7 +13,7 @@ from wavetap.common.coded import Coded, Column, chosen_rows, coded, repeated, ro
 from wavetap.common.sqlite_bulk import BulkConnection
 from wavetap.schema import rocpd
 from wavetap.schema.tables import TABLES
-from wavetap.trace.findings import Finding, Outcome
+from wavetap.trace.completeness import Outcome, Remark
 from wavetap.trace.store import Store
 
 Values = dict[str, Column]
@@ -56,11 +56,11 @@ class Additions:
         for line, note in zip(self.notices, self._notes, strict=True):
             if "finding" in note:
                 owner = process if note.get("is_own") else None
-                store.report(Finding(str(note["finding"]), bool(note.get("is_fault")), owner), line)
+                store.report(Remark(str(note["finding"]), bool(note.get("is_fault")), owner), line)
             else:
                 store.notice(line)
         for saved in self._outcomes:
-            outcome = store.findings.outcomes[process] = Outcome()
+            outcome = store.completeness.outcomes[process] = Outcome()
             for name, default in dataclasses.asdict(outcome).items():
                 if isinstance(saved.get(name), int if default is None else type(default)):
                     setattr(outcome, name, saved[name])

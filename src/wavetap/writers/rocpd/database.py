@@ -42,7 +42,7 @@ Rows = ArrowRows | Iterable[Sequence[Any]]
 
 
 @dataclass
-class Run:
+class WrittenRun:
     guid: str
     node: int
     pid: int
@@ -66,7 +66,7 @@ def new_database(path: Path) -> Iterator[BulkConnection]:
 
 
 class Database:
-    def __init__(self, connection: BulkConnection, runs: Mapping[int, Run]) -> None:
+    def __init__(self, connection: BulkConnection, runs: Mapping[int, WrittenRun]) -> None:
         """`runs` has each process's."""
         self._connection = connection
         self.runs = runs
@@ -121,7 +121,7 @@ class Database:
             self._connection.execute(statement)
 
 
-def _table_statement(run: Run, table: str) -> str:
+def _table_statement(run: WrittenRun, table: str) -> str:
     columns = []
     for name, column in rocpd.TABLES[table].items():
         rule = f" REFERENCES rocpd_{column.refers_to}{run.suffix}" if column.refers_to else ""

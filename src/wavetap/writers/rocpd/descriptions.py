@@ -13,7 +13,7 @@ from wavetap.schema import rocpd
 from wavetap.schema.rocprofv3_agents import Facts, record_of_facts
 from wavetap.schema.tables import TABLES, TEXT
 from wavetap.trace.store import Store
-from wavetap.writers.rocpd.database import Database, Run
+from wavetap.writers.rocpd.database import Database, WrittenRun
 from wavetap.writers.rocpd.sources import UNKNOWN_AGENT
 from wavetap.writers.rocprofv3.agents import read_agents
 
@@ -52,7 +52,7 @@ def _processes(store: Store) -> list[Row]:
     return list(_rows(store, "processes")) or [nobody]
 
 
-def describe_runs(store: Store) -> dict[int, Run]:
+def describe_runs(store: Store) -> dict[int, WrittenRun]:
     """A process gets the same guid whenever it is written."""
     runs, taken = {}, set()
     for row in _processes(store):
@@ -62,7 +62,7 @@ def describe_runs(store: Store) -> dict[int, Run]:
             guid = uuid.uuid5(guid, "next")
         taken.add(guid)
         node = zlib.crc32(str(row["host"]).encode()) >> 1
-        runs[row["process"]] = Run(str(guid), node, row["pid"] or 0)
+        runs[row["process"]] = WrittenRun(str(guid), node, row["pid"] or 0)
     return runs
 
 
@@ -100,12 +100,12 @@ def write_descriptions(store: Store, database: Database, first_spare_id: int) ->
 
 def _notes(store: Store, process: int, is_first: bool) -> Iterator[tuple[str, object]]:
     """What concerns no one process goes with the first."""
-    if outcome := store.findings.outcomes.get(process):
+    if outcome := store.completeness.outcomes.get(process):
         yield rocpd.OUTCOME_TAG, dataclasses.asdict(outcome)
     for line in store.notices:
-        if is_first and line not in store.findings.by_notice:
+        if is_first and line not in store.completeness.by_notice:
             yield rocpd.NOTICE_TAG, {"line": line}
-        for text, is_fault, owner in store.findings.by_notice.get(line, []):
+        for text, is_fault, owner in store.completeness.by_notice.get(line, []):
             if owner == process or (is_first and owner is None):
                 note = {"line": line, "finding": text, "is_fault": is_fault}
                 yield rocpd.NOTICE_TAG, note | {"is_own": owner is not None}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     text: str
     is_fault: bool = True  # Otherwise it is only worth knowing.
     process: int | None = None
@@ -29,10 +29,10 @@ class Outcome:
 
 
 @dataclass
-class Findings:
+class Completeness:
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     # By the line that tells of each, which also names its process.
-    by_notice: dict[str, list[Finding]] = field(default_factory=dict)
+    by_notice: dict[str, list[Remark]] = field(default_factory=dict)
 
     def faults(self) -> list[str]:
         return [line for line, found in self.by_notice.items() if any(f.is_fault for f in found)]
@@ -42,7 +42,7 @@ class Findings:
         kept = {
             line: rest
             for line, found in self.by_notice.items()
-            if (rest := [finding for finding in found if finding.process not in processes])
+            if (rest := [remark for remark in found if remark.process not in processes])
         }
         forgotten, self.by_notice = self.by_notice.keys() - kept.keys(), kept
         return forgotten

@@ -6,7 +6,7 @@ from typing import NamedTuple
 OK, WARNING, FAIL = "ok", "warning", "fail"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     status: str
     detail: str
