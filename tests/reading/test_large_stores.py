@@ -15,6 +15,7 @@ from training_trace import write_training_capture
 from wavetap.analysis.analyze import analyze
 from wavetap.analysis.summary.statistics import summarise
 from wavetap.analysis.tables import TABLES
+from wavetap.common import limits
 from wavetap.readers import read_inputs
 from wavetap.trace import database, pieces
 from wavetap.trace.integrity import check
@@ -51,6 +52,7 @@ def test_answers_and_exports_are_the_same_and_no_file_stays(tmp_path, monkeypatc
     monkeypatch.setattr(database, "_BYTES_AN_EVENT", 10**9)
     monkeypatch.setattr(Store, "batch_rows", 1000)
     monkeypatch.setattr(pieces, "database_bytes", lambda: 2_000_000)
+    monkeypatch.setattr(limits, "sorting_bytes", lambda: 200_000)
     files, on_disk = answers(capture, tmp_path / "large/out")
     assert (len(no_files), len(files)) == (0, 1) and on_disk == in_memory
     timelines = [tmp_path / size / "out_results.pftrace" for size in ("small", "large")]
