@@ -19,7 +19,9 @@ def generated(random, count):
 
 
 @pytest.mark.parametrize("order", ["thread time -wide", "wide", "-time thread"])
-@pytest.mark.parametrize(("count", "most_bytes"), [(1, 1), (300, 1), (9000, 5000), (120_000, 10**6)])
+@pytest.mark.parametrize(
+    ("count", "most_bytes"), [(1, 1), (300, 1), (9000, 5000), (120_000, 10**6)]
+)
 def test_the_order_is_stable_with_null_last(order, count, most_bytes, monkeypatch):
     monkeypatch.setattr(limits, "sorting_bytes", lambda: most_bytes)
     random = np.random.default_rng(count)
