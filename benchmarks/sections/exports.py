@@ -25,14 +25,15 @@ class Work(NamedTuple):
     stated_seconds: float
     target_from_capture: float
     target_from_database: float | None
+    target_by_wavetap_rocpd: float | None = None
 
 
 STATED = "rocprofv3 and rocpd 1.3.2 at -O2, a million ROCTx ranges on 2 cores, in another run"
 WORK = {
     "Perfetto": Work("pftrace", 90, 50, 20),  # Theirs is written directly, while recording.
     "OTF2": Work("otf2", 41.7, 20, 8),
-    "CSV": Work("csv", 10.1, 10, 3),
-    "summary": Work(None, 1.6, 4, 1),
+    "CSV": Work("csv", 10.1, 10, 3, 5),
+    "summary": Work(None, 1.6, 4, 1, 2),
     "rocpd database": Work("rocpd", 3.0, 1, None),  # Theirs is written at the program's exit.
 }
 
@@ -93,7 +94,7 @@ class Comparison:
             cases["with its recording"] = recording, work.target_from_capture
         if target := work.target_from_database:
             cases["from a database"] = partial(self.ours, work, database), target
-        if work.format in (None, "csv"):
+        if target := work.target_by_wavetap_rocpd:
             alike = partial(self.in_rocpds_syntax, [*WAVETAP, "rocpd"], work, database)
             cases["by wavetap rocpd"] = alike, target
         return cases

@@ -64,5 +64,5 @@ def main(settings: Settings) -> None:
             ratio = settings.seconds(costs["summary"]) / settings.seconds(
                 costs.pop("parsing alone")
             )
-            print(f"  summary over parsing alone: {ratio:.2f}")
+            verdict(f"summary of {title}, over parsing alone", ratio, at_most=0.4)
         verdict(f"{title}, peak MB", max(each.peak_mb for each in costs.values()), at_most=1000)

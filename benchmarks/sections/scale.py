@@ -12,7 +12,7 @@ HASH = """import hashlib, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.events"):
     hashlib.file_digest(path.open("rb", buffering=0), "sha256")"""
 HASHING = "reading and SHA-256"
-COMMANDS = ["summary", "analyze", "Perfetto"]
+COMMANDS = {"summary": 5, "analyze": 6, "Perfetto": 5}  # With their targets, over the hashing.
 
 
 def command_cost(settings: Settings, name: str, capture: Path) -> Cost:
@@ -38,9 +38,8 @@ def main(settings: Settings) -> None:
         seconds.append({name: settings.seconds(each) for name, each in costs.items()})
         for name in names:
             verdict(f"{name} of {events:,}, peak MB", costs[name].peak_mb, at_most=1000)
-        if "summary" in names:
-            ratio = seconds[-1]["summary"] / seconds[-1][HASHING]
-            verdict(f"summary of {events:,}, over {HASHING}", ratio, at_most=5)
+            ratio = seconds[-1][name] / seconds[-1][HASHING]
+            verdict(f"{name} of {events:,}, over {HASHING}", ratio, at_most=COMMANDS[name])
         shutil.rmtree(capture)
     for name in names if len(sizes) > 1 else []:
         ratio = seconds[-1][name] / seconds[0][name]

@@ -90,6 +90,11 @@ size_t value_end(std::string_view text, size_t value) {
   return std::min(text.find_first_of(kSpace, closing == kNowhere ? value : closing), text.size());
 }
 
+// A stored line is masked again when it is read, and must not lose what follows a mask.
+bool is_masked(std::string_view value) {
+  return value.substr(0, value.find_last_not_of("\"'") + 1) == kMask;
+}
+
 // One argument can hold many words: a shell script, a header, JSON.
 std::string masked_argument(std::string_view text) {
   std::string result;
@@ -105,6 +110,7 @@ std::string masked_argument(std::string_view text) {
     bool is_pending = secret_follows && word == "=";
     size_t secret =
         (secret_follows && !is_pending) || is_login(previous, word) ? 0 : find_secret(word);
+    if (secret != kNowhere && is_masked(word.substr(secret))) secret = kNowhere;
     result += urls::masked(word.substr(0, secret));
     if (secret != kNowhere) result += kMask;
     // A header's value, as in `Authorization: Token VALUE`, runs on to a closing quote.

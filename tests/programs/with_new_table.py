@@ -14,18 +14,18 @@ def read(reading):
 
     process = ImportedProcess(reading)
     process.facts["pid"] = 7
+
+    def add(table, row):
+        process.add_columns(table, {name: [value] for name, value in row.items()})
+
     for link, line in enumerate(reading.path.read_text().splitlines()[1:], start=1):
         name, *numbers = line.split()
         launch, start, end = map(int, numbers)
         host = {"start_ns": launch, "end_ns": launch + 10, "tid": 7, "kind": CALL}
-        process.add(
-            "regions", host | {"name": "submit", "category": "codec", "correlation_id": link}
-        )
-        process.add(
-            "file_reads", host | {"name": "read", "category": "file", "path": name, "tid": 8}
-        )
+        add("regions", host | {"name": "submit", "category": "codec", "correlation_id": link})
+        add("file_reads", host | {"name": "read", "category": "file", "path": name, "tid": 8})
         work = {"name": name, "start_ns": start, "end_ns": end, "correlation_id": link}
-        process.add("decodes", work | {"frames": link, "device": 0, "stream": 1})
+        add("decodes", work | {"frames": link, "device": 0, "stream": 1})
     process.finish()
 
 

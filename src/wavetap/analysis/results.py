@@ -50,7 +50,7 @@ class IdleTime(NamedTuple):
 
 
 class Latency(NamedTuple):
-    """From the start of a call to the start of its kernel, to three digits."""
+    """From the start of a call to the start of its kernel."""
 
     launches: int
     median_ns: int

@@ -158,8 +158,8 @@ def _steps(name: str, starts: Integers, ends: Integers, work: Integers) -> Steps
     end_ns = np.maximum.accumulate(np.maximum(ends, done_ns))
     start_ns = np.concatenate([starts[:1], end_ns[:-1]])
     durations = end_ns - start_ns
-    median = np.quantile(durations, 0.5, method="lower")
-    spread = _DEVIATION_PER_MAD * np.quantile(abs(durations - median), 0.5, method="lower")
+    median = np.median(durations)
+    spread = _DEVIATION_PER_MAD * np.median(abs(durations - median))
     is_unusual = abs(durations - median) > max(_DEVIATIONS * spread, _FRACTION * median)
     is_warm_up = is_unusual & (durations > median)
     # The first lacks whatever comes between two ranges, which may be most of a step.
