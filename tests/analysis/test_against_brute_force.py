@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from contextlib import closing
 
+import numpy as np
 import pytest
 from capture_writer import CaptureWriter
 from support.analyses import analysis_of, by_pid
@@ -171,7 +172,7 @@ def test_the_peak_is_the_most_that_was_live_at_any_moment(analysed):
             assert sum(blocks.bytes for blocks in use.never_freed) == levels[-1], seed
 
 
-def test_launch_latency_is_right_to_three_digits(analysed):
+def test_launch_latency_has_numpys_percentiles(analysed):
     for seed, trace, result in analysed:
         for device in result.devices:
             waits = sorted(
@@ -179,8 +180,8 @@ def test_launch_latency_is_right_to_three_digits(analysed):
                 for w in trace.work
                 if w["device"] == device.device and PARTS[w["name"]][1] != "copy"
             )
-            expected = waits and (len(waits), waits[(len(waits) - 1) // 2], waits[-1], waits[-1])
-            assert (device.latency or ())[:4] == pytest.approx(expected, rel=0.005), seed
+            expected = waits and (len(waits), *np.percentile(waits, [50, 99, 100]))
+            assert (device.latency or ())[:4] == pytest.approx(expected, abs=0.501), seed
 
 
 @pytest.mark.parametrize(("seed", "vendor"), [(2, "amd"), (3, "nvidia")])
