@@ -75,7 +75,7 @@ def test_rows_notices_and_findings_are_those_of_one_store(awkward, job, selectio
         found, expected = ([*own, *own.devices] for own in (found, expected))
     assert found == expected and expected
     assert remarks.notices == store.notices and store.notices
-    assert remarks.findings.by_notice == store.completeness.by_notice
+    assert remarks.completeness.by_notice == store.completeness.by_notice
 
 
 def test_a_process_in_two_parts_is_noticed(tmp_path):
