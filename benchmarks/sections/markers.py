@@ -26,10 +26,11 @@ def main(settings: Settings) -> None:
         return reported(run(*recorder, *options, *command))
 
     ours, rocprofv3 = [*WAVETAP, "record"], peer("rocprofv3")
+    clock = "cpu" if settings.cpu_time else "wall"
     for threads in sorted({1, len(os.sched_getaffinity(0))}):
         where = f"{threads} thread{'s' * (threads > 1)}"
         print(f"One range on {where}, with the file system's work")
-        how = [threads, "cpu" if settings.cpu_time else "wall"]
+        how = [threads, clock]
         cases = {"two counter reads": partial(under, [], program, "counter", *how)}
         cases |= {name: partial(under, ours, program, case, *how) for name, case in CASES.items()}
         if rocprofv3 and threads == 1:
@@ -38,9 +39,11 @@ def main(settings: Settings) -> None:
         times = medians(cases, rounds, "ns")
         for name in CASES:
             ratio = times[name] / times["two counter reads"]
-            verdict(f"{name}, {where}, over two reads", ratio, at_most=2)
+            verdict(f"{name}, {where}, over two reads", ratio, at_most=1.8)
     print("Python's `with wavetap.range(...)`")
     timer = "process_time" if settings.cpu_time else "perf_counter"
     python = [sys.executable, "-c", PYTHON_RANGE.format(timer)]
     cases = {"recorded": partial(under, ours, *python), "not": partial(under, [], *python)}
-    medians(cases, rounds, "ns")
+    cases["ROCTx, from C"] = partial(under, ours, program, "roctx", 1, clock)
+    times = medians(cases, rounds, "ns")
+    verdict("Python, over C", times["recorded"] / times["ROCTx, from C"], at_most=15)

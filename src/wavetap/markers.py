@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import types
 from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, TypeVar, cast
@@ -12,60 +11,50 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _load_collector() -> Any:
-    path = os.environ.get("WAVETAP_COLLECTOR")
-    if not path:
-        return None
-    import ctypes
-
-    try:
-        # PyDLL keeps the GIL: releasing it would cost more than the call, and reorder threads.
-        collector = ctypes.PyDLL(path)
-    except OSError:
-        return None  # The variable outlived the library, as in a container or on another host.
-    collector.wavetap_open_range.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
-    collector.wavetap_open_range.restype = ctypes.c_uint64
-    collector.wavetap_close_range.argtypes = [ctypes.c_uint64]
-    collector.wavetap_mark.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
-    return collector
-
-
-_collector = _load_collector()
-
-
-def _encode(name: object) -> bytes:
-    return str(name).encode(errors="backslashreplace")
-
-
 class range:
     """A named span of the program: `with wavetap.range("step"):` or `@wavetap.range("step")`."""
 
-    __slots__ = ("_name", "_open")
+    # In a recording, a subclass from native/markers/python.cpp takes this class's name. It reads
+    # this slot, and enters and exits in C.
+    __slots__ = ("_name",)
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._open: list[tuple[int, int]] | None = None if _collector is None else []
 
-    # Threads, tasks and recursion may all be inside one object. The frame of the `with` statement
-    # tells them apart.
     def __enter__(self) -> range:
-        if self._open is not None:
-            name = _encode(self._name)
-            self._open.append(
-                (id(sys._getframe(1)), _collector.wavetap_open_range(name, len(name)))
-            )
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._open and (entries := self._open[::-1]):
-            frame, entry = id(sys._getframe(1)), entries[0]
-            if entry[0] != frame:  # Entered elsewhere, as by an ExitStack, if none matches.
-                entry = next((other for other in entries if other[0] == frame), entry)
-            self._open.remove(entry)
-            _collector.wavetap_close_range(entry[1])
+        pass
 
     def __call__(self, function: Function) -> Function:
         return function if _collector is None else cast(Function, _decorate(self._name, function))
+
+    def __getnewargs__(self) -> tuple[()]:
+        return ()  # Lets `copy` and `pickle` pass over the subclass's open ranges.
+
+
+def _load_collector() -> tuple[Any, type[range]]:
+    """The collector, or None, and the class of ranges to go with it."""
+    if not (path := os.environ.get("WAVETAP_COLLECTOR")):
+        return None, range
+    import ctypes
+
+    try:
+        collector = ctypes.PyDLL(path)
+    except OSError:
+        return None, range  # The variable outlived the library, as on another host.
+    collector.wavetap_mark.argtypes = [ctypes.py_object]
+    collector.wavetap_recording_range.restype = ctypes.c_void_p
+    address = collector.wavetap_recording_range(ctypes.py_object(range), range.__basicsize__)
+    if not address:
+        return None, range  # The collector has said why.
+    recording = ctypes.cast(address, ctypes.py_object).value
+    recording.__doc__ = range.__doc__
+    return collector, recording
+
+
+_collector, range = _load_collector()  # type: ignore[misc]
 
 
 def _decorate(name: str, target: Any) -> Any:
@@ -151,8 +140,7 @@ def _within_range(name: str, function: Callable[..., Any]) -> Callable[..., Any]
 def mark(name: str) -> None:
     """Record a named moment."""
     if _collector is not None:
-        encoded = _encode(name)
-        _collector.wavetap_mark(encoded, len(encoded))
+        _collector.wavetap_mark(name)
 
 
 def pause() -> None:

@@ -121,12 +121,63 @@ def test_other_callables_and_a_range_shared_by_tasks(tmp_path):
     assert ends == sorted(ends)
 
 
+AS_AN_OBJECT = """
+import contextlib, copy, gc, inspect, pickle, sys, weakref, wavetap
+
+class Labelled(wavetap.range):
+    def __init__(self, name):
+        super().__init__(name=name)
+        self.label = name
+    def __enter__(self):
+        print("entering", self.label)
+        return super().__enter__()
+
+for original in wavetap.range("plain"), Labelled("subclass"):
+    with original as entered, copy.deepcopy(original), pickle.loads(pickle.dumps(original)):
+        print(entered is original, type(original), isinstance(original, wavetap.range))
+print(wavetap.range.__doc__, inspect.signature(wavetap.range))
+
+name = "stacked" + "!" * len(sys.argv)
+references, stacked = sys.getrefcount(name), wavetap.range(name)
+with contextlib.ExitStack() as stack:
+    stack.enter_context(stacked), stack.enter_context(stacked)
+print(stacked.__exit__(None, None, None))
+del stacked
+print(sys.getrefcount(name) - references)
+
+class Owner: pass
+owner = Owner()
+owner.range, alive = wavetap.range(owner), weakref.ref(owner)
+del owner
+gc.collect()
+print(alive())
+"""
+
+
+def test_a_range_is_the_same_object_recorded_or_not(tmp_path):
+    recording = record(tmp_path, sys.executable, "-c", AS_AN_OBJECT)
+    assert recording.stdout == run(sys.executable, "-c", AS_AN_OBJECT).stdout
+    assert recording.stdout.endswith("None\n0\nNone\n")
+    assert recording.counts("regions", where="NOT unfinished") == {
+        "plain": 3,
+        "subclass": 3,
+        "stacked!": 2,
+    }
+    ends = recording.rows("SELECT end_ns FROM regions WHERE name = 'stacked!' ORDER BY id")
+    assert ends == sorted(ends, reverse=True)
+
+
 def test_any_name_is_kept(tmp_path):
-    script = r"import wavetap; [wavetap.mark(n) for n in ['a\0b', 'a', '名', '\udcff', 7, None]]"
-    names = record(tmp_path, sys.executable, "-c", script).rows(
-        "SELECT name FROM regions ORDER BY id"
-    )
-    assert [name for (name,) in names] == ["a\0b", "a", "名", "\\udcff", "7", "None"]
+    script = r"""
+import wavetap
+for name in ["a\0b", "a", "名", "\udcff", 7, None]:
+    with wavetap.range(name):
+        wavetap.mark(name)
+"""
+    recording = record(tmp_path, sys.executable, "-c", script)
+    for kind in "range", "mark":
+        names = recording.rows(f"SELECT name FROM regions WHERE kind = '{kind}' ORDER BY id")
+        assert [name for (name,) in names] == ["a\0b", "a", "名", "\\udcff", "7", "None"]
 
 
 def test_importing_wavetap_loads_nothing_heavy():
