@@ -4,7 +4,8 @@ namespace wavetap {
 namespace {
 
 constexpr uint64_t kWindowNs = 100'000;
-constexpr uint64_t kCalibrationNs = 2'000'000;
+// Until the rate is known every read goes to the real clock, so the first measurements are short.
+constexpr uint64_t kFirstCalibrationNs = 400'000, kCalibrationNs = 2'000'000;
 // A clock read that took longer was interrupted, and does not pin a counter value to a time.
 constexpr uint64_t kUndisturbedTicks = 400;
 
@@ -18,7 +19,8 @@ uint64_t ThreadClock::synchronise() {
   if (after - before > kUndisturbedTicks) return time;
 
   base_ = {before + (after - before) / 2, time};
-  if (time - calibration_start_.ns >= kCalibrationNs) calibrate(base_);
+  uint64_t interval = calibrated_ ? kCalibrationNs : kFirstCalibrationNs;
+  if (time - calibration_start_.ns >= interval) calibrate(base_);
   if (calibrated_) window_ticks_ = (kWindowNs << kFractionBits) / ns_per_tick_;
   return time;
 }

@@ -19,7 +19,8 @@ class RangeStack {
   // Returns the range's level.
   WAVETAP_INLINE int push(const Scope* scope, uint64_t event) {
     Nest* nest = nest_of(scope);
-    if (WAVETAP_UNLIKELY(!nest || (nest->size == nest->capacity && !nest->grow()))) return -1;
+    if (WAVETAP_UNLIKELY(!nest)) return -1;
+    if (WAVETAP_UNLIKELY(nest->size == nest->capacity) && !nest->grow()) return -1;
     size_t level = nest->size++;
     nest->events[level] = event;
     return level;
@@ -47,12 +48,14 @@ class RangeStack {
 
   WAVETAP_INLINE Nest* nest_of(const Scope* scope) {
     Nest* nest = last_used_;
-    return WAVETAP_UNLIKELY(!nest || nest->scope != scope) ? turn_to(scope) : nest;
+    if (!nest) __builtin_unreachable();
+    return WAVETAP_UNLIKELY(nest->scope != scope) ? turn_to(scope) : nest;
   }
   // Null when there is no memory.
   Nest* turn_to(const Scope* scope);
 
-  Nest *first_ = nullptr, *last_used_ = nullptr;
+  static inline Nest no_nest{};  // Spares a test for null.
+  Nest *first_ = nullptr, *last_used_ = &no_nest;
 };
 
 }  // namespace wavetap

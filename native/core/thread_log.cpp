@@ -155,8 +155,9 @@ bool ThreadLog::next_chunk(uint16_t kind, uint16_t record_bytes, size_t needed_b
 }
 
 format::TextId ThreadLog::intern_uncached(const char* text, const Scope* scope) {
-  ShortNames::Key key;
-  if (!ShortNames::load(text, key)) return intern(std::string_view(text), scope);
+  size_t length = ShortNames::measure(text);
+  if (length == ShortNames::kTooLong) return intern(std::string_view(text), scope);
+  ShortNames::Key key = ShortNames::key_of(text, length);
   // From the copy, in case another thread is rewriting the program's buffer.
   format::TextId id = intern(std::string_view(reinterpret_cast<const char*>(&key)), scope);
   short_names_.add(key, scope, id);
@@ -180,9 +181,10 @@ format::TextId ThreadLog::intern(std::string_view text, const Scope* scope) {
       !next_chunk(format::Text::kKind, sizeof head, bytes)) {
     return 0;
   }
-  memcpy(stream.data() + stream.used, &head, sizeof head);
-  text.copy(stream.data() + stream.used + sizeof head, text.size());
-  stream.commit(bytes);
+  stream.commit(bytes, [&](char* place) {
+    memcpy(place, &head, sizeof head);
+    text.copy(place + sizeof head, text.size());
+  });
   names_.add(text, scope, head.id);
   return head.id;
 }

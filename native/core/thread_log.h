@@ -42,17 +42,17 @@ class ThreadLog {
         !next_chunk(Record::kKind, sizeof record, sizeof record)) {
       return 0;
     }
-    *reinterpret_cast<Record*>(stream.data() + stream.used) = record;
-    return stream.commit(sizeof record);
+    return stream.commit(sizeof record,
+                         [&](char* place) { *reinterpret_cast<Record*>(place) = record; });
   }
 
   // A null text is stored as an empty one.
   WAVETAP_INLINE format::TextId intern(const char* text, const Scope* scope = nullptr) {
     if (WAVETAP_UNLIKELY(!text)) text = "";
-    ShortNames::Key key;
-    bool is_short = ShortNames::load(text, key);
-    format::TextId id =
-        is_short ? short_names_.find(key, scope) : names_.find_by_address(text, scope);
+    size_t length = ShortNames::measure(text);
+    format::TextId id = WAVETAP_LIKELY(length < 16)     ? short_names_.find<2>(text, length, scope)
+                        : length < ShortNames::kTooLong ? short_names_.find<4>(text, length, scope)
+                                                        : names_.find_by_address(text, scope);
     return WAVETAP_UNLIKELY(!id) ? intern_uncached(text, scope) : id;
   }
   format::TextId intern(std::string_view text, const Scope* scope = nullptr);
@@ -69,11 +69,12 @@ class ThreadLog {
     uint64_t end = now();
     Stream& stream = streams_[format::Range::kKind];
     uint64_t position = event - stream.first_event;
-    if (position < stream.used) {
+    if (WAVETAP_LIKELY(position < stream.used)) {
       auto* range = reinterpret_cast<format::Range*>(stream.data() + position);
-      if (uint64_t duration = end - range->start_ns; duration < format::kOpenDuration) {
+      uint64_t duration = end - range->start_ns;
+      if (WAVETAP_LIKELY(duration < format::kOpenDuration)) {
         __atomic_store_n(&range->duration_ns, uint32_t(duration), __ATOMIC_RELAXED);
-        if (!WAVETAP_UNLIKELY(is_behind())) return;
+        if (WAVETAP_LIKELY(!is_behind())) return;
       }
     }
     end_range(event, end);
@@ -125,11 +126,14 @@ class ThreadLog {
 
     size_t mapped_bytes() const { return capacity + sizeof *chunk; }
     char* data() const { return reinterpret_cast<char*>(chunk + 1); }
-    WAVETAP_INLINE EventId commit(size_t bytes) {
-      EventId event = first_event + used;
-      used += bytes;
-      __atomic_store_n(&chunk->committed_bytes, used, __ATOMIC_RELEASE);
-      return event;
+    template <class Fill>
+    WAVETAP_INLINE EventId commit(size_t bytes, Fill fill) {
+      Stream before =
+          *this;  // Or each store to the chunk would make the compiler read these again.
+      fill(before.data() + before.used);
+      used = before.used + bytes;
+      __atomic_store_n(&before.chunk->committed_bytes, before.used + bytes, __ATOMIC_RELEASE);
+      return before.first_event + before.used;
     }
   };
 

@@ -21,9 +21,8 @@ constexpr uint64_t kUnrecordedRange = ~uint64_t{0};
 inline bool wanted() {
   static std::atomic<int> answer{-1};
   int known = answer.load(std::memory_order_relaxed);
-  if (WAVETAP_UNLIKELY(known < 0)) {
-    answer = known = attachment::may_want("marker") || settings().watches_names();
-  }
+  if (WAVETAP_LIKELY(known > 0)) return true;
+  if (known < 0) answer = known = attachment::may_want("marker") || settings().watches_names();
   return known;
 }
 
@@ -86,20 +85,23 @@ WAVETAP_INLINE int push(const Scope* scope, Describe describe, Sources source = 
   }
   Writer log;
   if (WAVETAP_UNLIKELY(!log)) return 0;
-  if (state & source) range = detail::store_range<format::Range>(*log, describe);
+  if (WAVETAP_LIKELY(state & source)) range = detail::store_range<format::Range>(*log, describe);
   return log->pushed_ranges.push(scope, range);
 }
 
 // Its level is negative when no range was open.
 WAVETAP_INLINE RangeStack::Entry pop(const Scope* scope) {
   RangeStack::Entry range{0, 0};
-  if (Writer log; !WAVETAP_UNLIKELY(!log)) {
+  if (Writer log; WAVETAP_LIKELY(log)) {
     range = log->pushed_ranges.pop(scope);
+    if (WAVETAP_LIKELY(int64_t(range.event) > 0)) {
+      log->close_range(range.event);
+      return range;
+    }
     // A process that was attached to has ranges from before our time.
-    if (WAVETAP_UNLIKELY(range.level < 0) && !attachment::has_come_late()) {
+    if (range.level < 0 && !attachment::has_come_late()) {
       capture_file::count_loss(format::Loss::kUnmatchedPop);
     }
-    if (int64_t(range.event) > 0) log->close_range(range.event);
   }
   if (detail::is_ticket(range.event)) range.event = watch::end(range.event);
   return range;
