@@ -15,6 +15,8 @@ DOMAINS = ["hip", "hsa", "marker", "kernel", "memory-copy", "memory-allocation"]
 OPTIONS = [f"--{domain}-trace" for domain in DOMAINS]
 LAUNCH = "t.stream, t.tid = t.pid, r.name FROM {} t LEFT JOIN regions r ON r.id = t.call_id"
 REGISTERS = "registers, scalar_registers, accum_registers"
+# HIP frees its own buffers after the SDK has ended, where only wavetap sees it.
+LATE_FREE = "t.operation = 'FREE' AND t.start_ns > (SELECT max(end_ns) FROM regions)"
 OUR_ROWS = {
     "kernels": f"""SELECT t.name, mangled_name, dispatch_id, threads_x, threads_y, threads_z,
         block_x, block_y, block_z, {REGISTERS}, shared_bytes, local_bytes, device, queue,
@@ -22,7 +24,7 @@ OUR_ROWS = {
     "copies": f"SELECT t.name, bytes, src_device, dst_device, {LAUNCH.format('memory_copies')}",
     # rocprofv3 does not say whose memory is freed.
     "allocations": f"""SELECT operation = 'FREE', bytes, if(operation = 'FREE', NULL, device),
-        {LAUNCH.format("memory_allocations")}""",
+        {LAUNCH.format("memory_allocations")} WHERE NOT ({LATE_FREE})""",
     "markers": "SELECT name, kind = 'mark', tid = pid FROM regions WHERE category = 'marker'",
     "streams": "SELECT stream FROM streams",
     "kernel_symbols": f"""SELECT name, mangled_name, code_object, {REGISTERS}, shared_bytes,
@@ -81,6 +83,15 @@ def theirs(runs):
 def test_rows_equal_rocprofv3s(ours, theirs, subject):
     expected = Counter(getattr(theirs, subject)())
     assert expected and Counter(ours.rows(OUR_ROWS[subject])) == expected
+
+
+@pytest.mark.rocm
+def test_each_free_after_the_sdks_end_is_of_a_block_still_held(live):
+    ours, _ = live
+    previous = f"""SELECT last.operation FROM (FROM memory_allocations t WHERE {LATE_FREE}) freed
+        ASOF LEFT JOIN memory_allocations last
+            ON last.address = freed.address AND last.start_ns < freed.start_ns"""
+    assert set(ours.rows(previous)) == {("ALLOC",)}
 
 
 def test_calls_and_their_callers_equal_rocprofv3s(ours, theirs):
