@@ -34,8 +34,9 @@ constexpr CallDomain kDomains[] = {
     {{"hipfile"}, "HIPFILE_API"},
 };
 
+// Given a `Call`, this would make every callback build one in memory.
 template <class Id>
-void add_arguments(ThreadLog& log, EventId event, const Call& call) {
+void add_arguments(ThreadLog& log, EventId event, const void* sdk_record) {
   struct Target {
     ThreadLog& log;
     EventId event;
@@ -48,7 +49,7 @@ void add_arguments(ThreadLog& log, EventId event, const Call& call) {
   };
   // Pointers are not followed: one that HIP has refused may point anywhere.
   reinterpret_cast<abi::IterateArguments<Id>>(sdk->iterate_callback_tracing_kind_operation_args)(
-      *static_cast<const abi::CallbackRecord<Id>*>(call.sdk_record), add, 0, &target);
+      *static_cast<const abi::CallbackRecord<Id>*>(sdk_record), add, 0, &target);
 }
 
 // Every other call of the HIP runtime returns a hipError_t.
@@ -73,10 +74,13 @@ struct CallListener {
   bool may_want_arguments;
   std::vector<int> with_stacks;  // The operations that start or await work, in order.
 
+  bool has_stack(int operation) const {
+    return std::binary_search(with_stacks.begin(), with_stacks.end(), operation);
+  }
+
   WAVETAP_INLINE void on(const Call& call) const {
     if (WAVETAP_UNLIKELY(attribution::wants_stacks.load(std::memory_order_relaxed)) &&
-        call.phase == abi::kPhaseEnter &&
-        std::binary_search(with_stacks.begin(), with_stacks.end(), call.operation)) {
+        call.phase == abi::kPhaseEnter && has_stack(call.operation)) {
       attribution::store_stack(call.correlation);
     }
     Writer log;
@@ -90,7 +94,7 @@ struct CallListener {
     }
     if (WAVETAP_UNLIKELY(may_want_arguments) && settings().wants("call_arguments")) {
       (sdk->has_nested_ids ? add_arguments<abi::NestedCorrelation>
-                           : add_arguments<abi::Correlation>)(*log, event, call);
+                           : add_arguments<abi::Correlation>)(*log, event, call.sdk_record);
     }
   }
 };
@@ -101,6 +105,13 @@ std::vector<int> work_calls(const Kind& kind) {
     if (work_started_by(kind.operations[operation])) operations.push_back(operation);
   }
   return operations;
+}
+
+// Unless a context supplies external ids, the SDK looks for one twice a call, under a lock that all
+// threads share. A refusal only costs that time.
+void supply_external_ids(abi::Handle context) {
+  auto supply = [](uint64_t, abi::Handle, int, int, uint64_t, uint64_t*, void*) { return 0; };
+  sdk->configure_external_correlation_id_request_service(context, nullptr, 0, supply, nullptr);
 }
 
 // `name` is the domain's own, or work_calls for a part of it.
@@ -124,6 +135,9 @@ void start_domain(const CallDomain& domain, const std::string& name) {
 void start_calls() {
   start_domain(kDomains[0], "work_calls");
   for (const CallDomain& domain : kDomains) start_domain(domain, domain.scope.category);
+  for (abi::Handle context : contexts::handles(contexts::Group::kCalls)) {
+    supply_external_ids(context);
+  }
 }
 
 }  // namespace wavetap::rocm
