@@ -54,7 +54,7 @@ def _load_collector() -> tuple[Any, type[range]]:
     return collector, recording
 
 
-_collector, range = _load_collector()  # type: ignore[misc]
+_collector, range = _load_collector()  # type: ignore[misc]  # noqa: F811
 
 
 def _decorate(name: str, target: Any) -> Any:
