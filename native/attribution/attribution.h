@@ -1,9 +1,11 @@
-// --python-stacks and --pytorch-trace, as the back ends see them. Off, each call is one comparison.
+// Python stacks, operators and host samples, as the back ends see them.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <string_view>
 
+#include "attribution/bursts.h"
 #include "core/attributes.h"
 
 namespace wavetap::attribution {
@@ -11,16 +13,23 @@ namespace wavetap::attribution {
 inline std::atomic<bool> wants_stacks, wants_operators;
 inline std::atomic<bool> awaits_pytorch;
 
-// Takes up the present settings: at load, and whenever a back end begins.
+// Takes up the present settings, whenever a back end begins.
 void start();
 // For a detach.
 void stop();
 
-void store_stack(uint64_t correlation_id);
+// The process has made a capture file, on a thread that holds a Writer.
+void note_new_file();
 
 // On the thread that makes a call which starts or awaits GPU work. Not while a Writer lives.
-WAVETAP_INLINE void note_call(uint64_t correlation_id) {
-  if (WAVETAP_UNLIKELY(wants_stacks.load(std::memory_order_relaxed))) store_stack(correlation_id);
+void store_stack(uint64_t correlation_id);
+
+// Launches are many, so only a burst has their stacks. Calls that may wait always have theirs.
+bool is_only_in_bursts(std::string_view call);
+
+WAVETAP_INLINE bool takes_stack_of(const char* call) {
+  return wants_stacks.load(std::memory_order_relaxed) &&
+         (bursts::is_on.load(std::memory_order_relaxed) || !is_only_in_bursts(call ? call : ""));
 }
 
 void hook_pytorch_if_in(void* library);

@@ -5,50 +5,16 @@
 #include <cstdio>
 #include <cstring>
 
+#include "attribution/python_layout.h"
 #include "core/library.h"
 #include "core/thread_log.h"
 
 namespace wavetap::attribution::interpreter {
 namespace {
 
-using Object = const char*;
-constexpr int kNone = -1;
-
-// Offsets into CPython's structs, on 64-bit machines. They are fixed for each minor version.
-struct Layout {
-  int minor;
-  int thread_frame, c_frame_current;
-  int frame_previous, frame_code, frame_instruction, frame_owner;
-  int code_first_line, code_file, code_name, code_lines, code_instructions;
-  int text_data;
-};
-constexpr Layout kLayouts[] = {
-    {10, 24, kNone, 24, 32, 96, kNone, 40, 104, 112, 120, kNone, 48},
-    {11, 56, 8, 48, 32, 56, 69, 72, 112, 120, 136, 184, 48},
-    {12, 56, 0, 8, 0, 56, 70, 68, 112, 120, 136, 192, 40},
-    {13, 72, kNone, 8, 0, 56, 70, 68, 112, 120, 136, 200, 40},
-    {14, 72, kNone, 8, 0, 56, 74, 68, 112, 120, 136, 208, 40},
-};
-constexpr int kType = 8, kLength = 16, kTextState = 32, kBytesData = 32;
-constexpr uint32_t kCompactAscii = 0x60;
-constexpr char kFirstInternalOwner = 3;
-
-struct Python : Layout {
-  int (*is_initialized)();
-  Object (*own_thread)();
-  int (*line_at)(Object code, int offset);
-  uint32_t (*read_character)(Object text, ptrdiff_t index);
-  Object code_type;
-};
-
+std::atomic<bool> has_seen_python;
 std::atomic<const Python*> found;
-
-template <class Value = Object>
-Value at(Object object, int offset) {
-  Value value;
-  memcpy(&value, object + offset, sizeof value);
-  return value;
-}
+std::atomic<const std::string*> obstacle;
 
 // Calls `use` with each frame's code, and the offset of its instruction.
 template <class Use>
@@ -59,16 +25,10 @@ void walk(size_t count, Use use) {
   Object frame = thread ? at(thread, python->thread_frame) : nullptr;
   if (frame && python->c_frame_current != kNone) frame = at(frame, python->c_frame_current);
   for (; frame && count > 0; frame = at(frame, python->frame_previous)) {
-    if (python->frame_owner != kNone && frame[python->frame_owner] >= kFirstInternalOwner) continue;
-    auto code = Object(at<uintptr_t>(frame, python->frame_code) & ~uintptr_t{3});  // Tag bits.
-    if (!code || at(code, kType) != python->code_type) continue;
-    // The interpreter's own frame around __init__ has that as its file too.
-    if (at(code, python->code_file) == at(code, python->code_name)) continue;
+    Object code = code_of(*python, frame);
+    if (!code || !is_shown(*python, code)) continue;
     --count;
-    use(*python, code,
-        python->code_instructions == kNone
-            ? 2 * at<int>(frame, python->frame_instruction)
-            : int(at(frame, python->frame_instruction) - (code + python->code_instructions)));
+    use(*python, code, instruction_of(*python, frame, code));
   }
 }
 
@@ -83,25 +43,11 @@ uint64_t mix_bytes(uint64_t hash, Object bytes, size_t count) {
   return mix(hash, rest);
 }
 
-// As UTF-8. A byte of a file's name that Python could not decode becomes that byte again.
-void append_text(std::string& out, const Python& python, Object text) {
-  for (ptrdiff_t index = 0; index < at<ptrdiff_t>(text, kLength); ++index) {
-    uint32_t point = python.read_character(text, index);
-    if (point < 0x80 || (point >= 0xDC80 && point <= 0xDCFF)) {
-      out += point ? char(point) : ' ';
-      continue;
-    }
-    int further = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    out += char(0xFF80 >> further | point >> 6 * further);
-    while (further-- > 0) out += char(0x80 | (point >> 6 * further & 0x3F));
-  }
-  out += '\0';
-}
+bool read_directly(void* to, Object from, size_t bytes) { return memcpy(to, from, bytes); }
 
 }  // namespace
 
 void find() {
-  static std::atomic<bool> has_seen_python;
   void* library = RTLD_DEFAULT;
   const char* (*get_version)();
   if (!load_symbol(library, "Py_GetVersion", get_version)) {
@@ -124,16 +70,23 @@ void find() {
   if (layout == std::end(kLayouts) || is_preview || is_threaded || traces_references ||
       !load_symbol(library, "Py_IsInitialized", python.is_initialized) ||
       !load_symbol(library, "PyGILState_GetThisThreadState", python.own_thread) ||
-      !load_symbol(library, "PyCode_Addr2Line", python.line_at) ||
-      !load_symbol(library, "PyUnicode_ReadChar", python.read_character) ||
+      !load_symbol(library, "Py_AddPendingCall", python.add_pending_call) ||
       !load_symbol(library, "PyCode_Type", python.code_type)) {
-    return notice("Python stacks are not recorded: the program's Python is " + number +
+    obstacle = new std::string("Python stacks are not recorded: the program's Python is " + number +
                   (is_threaded ? ", free-threaded" : "") +
                   ". Use an ordinary release of CPython 3.10 to 3.14, with the GIL.");
+    return;
   }
   static_cast<Layout&>(python) = *layout;
+  python.library = library;
   found.store(new Python(python), std::memory_order_release);
 }
+
+void explain_if_unknown() {
+  if (const std::string* text = obstacle.exchange(nullptr)) notice(*text);
+}
+
+bool is_present() { return has_seen_python; }
 
 size_t depth() {
   size_t count = 0;
@@ -160,11 +113,16 @@ uint64_t fingerprint(size_t count) {
 std::string describe(size_t count) {
   std::string text;
   walk(count, [&](const Python& python, Object code, int offset) {
-    append_text(text, python, at(code, python.code_file));
-    text += std::to_string(std::max(python.line_at(code, offset), 0)) + '\0';
-    append_text(text, python, at(code, python.code_name));
+    Code known;
+    if (!read_code(python, code, read_directly, known)) return;
+    text += known.file + '\0' + std::to_string(known.line_at(python, offset)) + '\0';
+    text += known.function + '\0';
   });
   return text;
 }
 
 }  // namespace wavetap::attribution::interpreter
+
+const wavetap::attribution::Python* wavetap::attribution::python() {
+  return interpreter::found.load(std::memory_order_acquire);
+}

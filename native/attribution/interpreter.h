@@ -12,8 +12,11 @@ namespace wavetap::attribution::interpreter {
 
 constexpr size_t kAllFrames = ~size_t{0};
 
-// Looks for Python in this process. If it is one that cannot be read, tells the user.
+// Looks for Python in this process.
 void find();
+bool is_present();
+// Tells the user, once, if it is one that cannot be read.
+void explain_if_unknown();
 
 // The number of frames: 0 without Python, or on a thread that runs none.
 size_t depth();

@@ -66,7 +66,9 @@ uint64_t forward_key(uint64_t thread, int64_t sequence) {
 
 bool follows_autograd() { return forwards && wants_stacks.load(std::memory_order_relaxed); }
 
-bool is_on() { return recording_switch::now() & recording_switch::kOn; }
+bool is_on() {
+  return bursts::is_on.load(std::memory_order_relaxed) && recording_switch::now() & recording_switch::kOn;
+}
 
 struct Operator : ObserverContext {
   uint64_t start_ns = 0;
@@ -76,6 +78,7 @@ struct Operator : ObserverContext {
 
 std::unique_ptr<Operator> timed() {
   if (!wants_operators.load(std::memory_order_relaxed) || !is_on()) return nullptr;
+  bursts::count(bursts::operators);
   auto context = std::make_unique<Operator>();
   if (Writer log; log) context->start_ns = log->now();
   return context;

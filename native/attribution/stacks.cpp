@@ -78,6 +78,7 @@ void store_stack(uint64_t correlation_id) {
   // A runtime call and the driver call inside it share an id.
   if (std::exchange(last_correlation_id, correlation_id) == correlation_id) return;
   if (!(recording_switch::now() & recording_switch::kOn)) return;
+  if (bursts::is_on.load(std::memory_order_relaxed)) bursts::count(bursts::launches);
   Stack stack = present_stack();
   if (!stack) return;
   if (Writer log; log) {

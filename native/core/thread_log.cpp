@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "attribution/attribution.h"
 #include "core/attachment.h"
 #include "core/facts.h"
 #include "core/recording_switch.h"
@@ -101,7 +102,9 @@ void ThreadLog::disown_chunks() {
 }
 
 void ThreadLog::ensure_file() {
-  if (capture_file::create(*place_.file) && !is_lasting_) facts::introduce(*this);
+  if (!capture_file::create(*place_.file)) return;
+  if (!is_lasting_) facts::introduce(*this);
+  attribution::note_new_file();
 }
 
 void ThreadLog::detach(void* argument) {

@@ -32,6 +32,9 @@ constexpr Rule kRules[] = {
     {"GraphAddKernelNode", kKernel},
     {"GraphAddChildGraphNode", kKernel},
     {"GraphAddNode", kKernel},
+    // Loading code keeps the first launch waiting.
+    {"ModuleLoad", kKernel},
+    {"LibraryLoad", kKernel},
     {"Memcpy", kCopy},
     {"DrvMemcpy", kCopy},
     {"Memset", kCopy},

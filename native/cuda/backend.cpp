@@ -103,12 +103,29 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
       recording_switch::set(starts);
     }
   }
-  if (call.callbackSite == CUPTI_API_ENTER) attribution::note_call(call.correlationId);
+  if (call.callbackSite == CUPTI_API_ENTER && attribution::takes_stack_of(call.functionName)) attribution::store_stack(call.correlationId);
   backend.load()->teardown.on_call(call);
+}
+
+// Activity records arrive later, on another thread. A stack has to be taken during the call.
+void hear_work_calls(Backend& self, bool in_burst) {
+  self.hears_launches = in_burst;
+  for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls->runtime),
+                               std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls->driver)}) {
+    for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
+      if (const char* name = table->name(id); name && work_started_by(name)) {
+        // Counters need the launches too.
+        bool is_heard = in_burst || self.hardware || !attribution::is_only_in_bursts(name);
+        self.cupti.cuptiEnableCallback(is_heard, self.subscriber, domain, id);
+      }
+    }
+  }
 }
 
 void flush() {
   Backend& self = *backend;
+  bool in_burst = attribution::bursts::pace();
+  if (attribution::wants_stacks && in_burst != self.hears_launches) hear_work_calls(self, in_burst);
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
   if (Hardware* hardware = self.hardware) hardware->flush();
@@ -207,18 +224,6 @@ void describe_resources(const Cupti& cupti) {
   }
 }
 
-// Activity records arrive later, on another thread. A stack has to be taken during the call.
-void hear_work_calls(const Backend& self) {
-  for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls->runtime),
-                               std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls->driver)}) {
-    for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
-      if (const char* name = table->name(id); name && work_started_by(name)) {
-        self.cupti.cuptiEnableCallback(1, self.subscriber, domain, id);
-      }
-    }
-  }
-}
-
 bool begin() {
   if (Writer log; log) log->add_integer({"runtime", 0}, "CUDA driver", driver_version());
   if (!open_backend()) return false;
@@ -250,7 +255,7 @@ bool begin() {
   }
   describe_resources(cupti);
   attribution::start();
-  if (attribution::wants_stacks) hear_work_calls(self);
+  if (attribution::wants_stacks) hear_work_calls(self, true);
   if (settings().wants("kernel")) {
     cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                               CUPTI_CBID_RESOURCE_MODULE_LOADED);

@@ -154,6 +154,8 @@ def _unanswered(store: Store, amd_only_options: list[str], wants_kokkos: bool) -
 
 
 def _unattributed(store: Store, wanted: list[str]) -> Iterator[str]:
+    if "in_bursts" in wanted:  # Nobody asked for them.
+        return
     operators = f"SELECT 1 FROM raw.regions WHERE category = {store.text_id(OPERATOR)} LIMIT 1"
     if "pytorch" in wanted and not store.rows(operators):
         yield "--pytorch-trace recorded nothing: no PyTorch operator ran while recording was on"

@@ -106,8 +106,9 @@ def _domains(settings: Settings, choices: dict[str, bool], is_rocprofv3: bool) -
     additions += [f"ompt:{category}" for category in settings["ompt_trace"] or ()]
     additions += ["kokkos", "marker"] if settings["kokkos_trace"] else []
     additions += ["pytorch", "marker", *_LAUNCHES] if settings["pytorch_trace"] else []
+    additions += ["host_samples"] if settings["host_samples"] else []
     additions += ["python_stacks", *_LAUNCHES] if settings["python_stacks"] else []
-    default = [] if is_rocprofv3 else domains.DEFAULT_DOMAINS
+    default = [] if is_rocprofv3 else [*domains.DEFAULT_DOMAINS, *_on_the_host(settings)]
     if not (chosen := domains.choose_domains(choices, additions, default)):
         return []
     if not is_rocprofv3:
@@ -117,6 +118,14 @@ def _domains(settings: Settings, choices: dict[str, bool], is_rocprofv3: bool) -
         is_shown = settings["annotate_args"] or {"rocpd", "json"} & set(settings["output_format"])
         additions += ["call_arguments"] if is_shown else []
     return domains.choose_domains(choices, additions, default)
+
+
+def _on_the_host(settings: Settings) -> list[str]:
+    """What the default set has beside the vendors' domains, unless the user turns it off."""
+    asked = {"python_stacks": settings["python_stacks"], "pytorch": settings["pytorch_trace"]}
+    chosen = [name for name, is_on in asked.items() if is_on is None]
+    chosen += ["in_bursts"] if chosen and not any(asked.values()) else []
+    return chosen + (["host_samples"] if settings["host_samples"] is None else [])
 
 
 def _when(settings: Settings) -> when.When:

@@ -62,6 +62,11 @@ CONSTANTS = {
     "sample_has_place": 1,
     "sample_has_arbiter_state": 2,
     "sample_has_memory_counters": 4,
+    # HostSample.state
+    "thread_running": 0,
+    "thread_awaits_gil": 1,
+    "thread_runnable": 2,
+    "thread_blocked": 3,
     "trace_magic": int.from_bytes(b"\x89WTTRACE", "little"),
     # Bits of TraceChunk.flags.
     "trace_end": 1,
@@ -203,4 +208,8 @@ RECORDS = [
     ),
     # `stack` has the file, line and function of each frame, innermost first, each ended by a NUL.
     Layout("PythonCall", "correlation_id:u8 stack:text unused:u4"),
+    # A sampled Python frame. `caller` is the id of the next one out, or 0.
+    Layout("Frame", "caller:u8 file:text function:text line:i4 unused:u4"),
+    # `frame` is the id of the thread's innermost Frame, or 0.
+    Layout("HostSample", "time_ns:u8 frame:u8 tid:u4 state:u4"),
 ]

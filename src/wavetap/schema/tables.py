@@ -147,6 +147,7 @@ declare(
     arbiter_state:i8 memory_counters:u8""",
     link=_OF_DISPATCH,
 )
+declare("host_samples", Role.SAMPLE, "time_ns:i8 tid:i8 state:text python_stack:i8 python_line:text")
 declare(
     "traced_instructions",
     Role.MEASUREMENT,
@@ -205,6 +206,10 @@ declare(
 CALL, RANGE, ASYNC_RANGE, MARK = "call", "range", "async_range", "mark"
 MARKER = "marker"
 OPERATOR = "cpu_op"  # The category of PyTorch's operators, as its own profiler names it.
+COLLECTION = "gc"  # The category of Python's garbage collections.
+# host_samples.state
+RUNNING, AWAITS_GIL, RUNNABLE, BLOCKED = "running", "gil", "runnable", "blocked"
+HOST_SAMPLE_NS = 5_000_000  # The mean time from one to the next.
 SCRATCH = "scratch"
 # Waiting is the host's doing, and a timeline shows it as the call itself.
 SYNC_CATEGORY = "sync"

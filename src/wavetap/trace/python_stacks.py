@@ -1,5 +1,6 @@
 """Python stacks, and the one line of each that a user would look at."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,10 +37,15 @@ class Frame(NamedTuple):
 Stack = Sequence[Frame]  # Outermost first.
 
 
+@functools.lru_cache(1 << 14)
+def is_plumbing(file: str) -> bool:
+    return bool(_PLUMBING.search(file))
+
+
 def own_frame(stack: Stack) -> Frame | None:
     """The innermost frame outside Python's library and the GPU frameworks, if there is one."""
     in_files = [frame for frame in reversed(stack) if frame.file]
-    own = (frame for frame in in_files if not _PLUMBING.search(str(frame.file)))
+    own = (frame for frame in in_files if not is_plumbing(str(frame.file)))
     return next(itertools.chain(own, in_files), None)
 
 

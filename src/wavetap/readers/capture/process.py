@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wavetap.readers.capture.host_samples import read_host_samples
 from wavetap.common.coded import numbered
 from wavetap.common.files import seekable_file
 from wavetap.common.symbols import demangle
@@ -118,6 +119,8 @@ class _ProcessReader:
         traced = self._facts.about.get("thread_trace", {})
         read_thread_traces(self._reading, self._process, int(self._header["pid"]), traced)
         read_stacks(self._store, self._process, self._file, self._texts)
+        sampled = read_host_samples(self._reading, self._file, self._texts, self._process)
+        self._facts.note("thread", sampled)
         self._read_ranges()
         self._name_threads()
         self._facts.about.pop("context", None)

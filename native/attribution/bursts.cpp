@@ -1,0 +1,61 @@
+#include "attribution/bursts.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "core/clock.h"
+#include "core/settings.h"
+#include "core/thread_log.h"
+
+namespace wavetap::attribution::bursts {
+namespace {
+
+// What they take of the program's time, roughly. A launch stands for its operators too.
+constexpr int64_t kLaunchNs = 2500, kOperatorNs = 1000;
+// They may take one part in this many, and a short run gets them all.
+constexpr int64_t kParts = 50;
+constexpr int64_t kMostCreditNs = 250'000'000, kBurstNs = 75'000'000;
+
+std::atomic<pid_t> with_gpu;
+std::atomic<int64_t> credit_ns{kMostCreditNs}, last_wall_ns, last_cpu_ns;
+
+// A program that stands still earns nothing, and many threads earn no more than one.
+int64_t busy_ns() {
+  timespec used;
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  int64_t cpu_ns = used.tv_sec * 1'000'000'000 + used.tv_nsec, wall_ns = system_time_ns();
+  int64_t busy = std::min(cpu_ns - last_cpu_ns.exchange(cpu_ns),
+                          wall_ns - last_wall_ns.exchange(wall_ns));
+  return std::max<int64_t>(busy, 0);
+}
+
+bool spend(int64_t cost_ns) {
+  if (!settings().wants("in_bursts")) return is_on = true;
+  credit_ns = std::min(credit_ns + busy_ns() / kParts - cost_ns, kMostCreditNs);
+  bool on = credit_ns > (is_on ? 0 : kBurstNs);
+  if (is_on.exchange(on) && !on) {
+    if (Writer log; log) log->add_integer({"process", 0}, "attributed_in_bursts", 1);
+  }
+  return on;
+}
+
+}  // namespace
+
+void restart() {
+  launches = operators = 0;
+  credit_ns = kMostCreditNs;
+  is_on = true;
+}
+
+bool pace() {
+  with_gpu = getpid();
+  return spend(launches.exchange(0) * kLaunchNs);
+}
+
+void pace_without_gpu() {
+  if (with_gpu != getpid()) spend(operators.exchange(0) * kOperatorNs);
+}
+
+}  // namespace wavetap::attribution::bursts
