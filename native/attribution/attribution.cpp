@@ -4,8 +4,8 @@
 
 #include "attribution/interpreter.h"
 #include "attribution/python_layout.h"
-#include "attribution/sampler.h"
 #include "attribution/pytorch.h"
+#include "attribution/sampler.h"
 #include "core/attachment.h"
 #include "core/settings.h"
 

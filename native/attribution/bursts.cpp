@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "attribution/attribution.h"
 #include "core/clock.h"
 #include "core/settings.h"
 #include "core/thread_log.h"
@@ -26,8 +27,8 @@ int64_t busy_ns() {
   timespec used;
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
   int64_t cpu_ns = used.tv_sec * 1'000'000'000 + used.tv_nsec, wall_ns = system_time_ns();
-  int64_t busy = std::min(cpu_ns - last_cpu_ns.exchange(cpu_ns),
-                          wall_ns - last_wall_ns.exchange(wall_ns));
+  int64_t busy =
+      std::min(cpu_ns - last_cpu_ns.exchange(cpu_ns), wall_ns - last_wall_ns.exchange(wall_ns));
   return std::max<int64_t>(busy, 0);
 }
 
@@ -51,6 +52,7 @@ void restart() {
 
 bool pace() {
   with_gpu = getpid();
+  if (!wants_stacks) return spend(operators.exchange(0) * kOperatorNs);
   return spend(launches.exchange(0) * kLaunchNs);
 }
 

@@ -73,8 +73,8 @@ void find() {
       !load_symbol(library, "Py_AddPendingCall", python.add_pending_call) ||
       !load_symbol(library, "PyCode_Type", python.code_type)) {
     obstacle = new std::string("Python stacks are not recorded: the program's Python is " + number +
-                  (is_threaded ? ", free-threaded" : "") +
-                  ". Use an ordinary release of CPython 3.10 to 3.14, with the GIL.");
+                               (is_threaded ? ", free-threaded" : "") +
+                               ". Use an ordinary release of CPython 3.10 to 3.14, with the GIL.");
     return;
   }
   static_cast<Layout&>(python) = *layout;

@@ -1,6 +1,7 @@
 // Reads the Python stacks of threads that run on, without the GIL.
 //
-// They may free what we look at, so the kernel makes every copy, and a bad address is only an error.
+// They may free what we look at, so the kernel makes every copy, and a bad address is only an
+// error.
 #pragma once
 
 #include <array>

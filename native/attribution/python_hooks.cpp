@@ -90,15 +90,14 @@ void hook_collections() {
     auto load = [](const char* name, auto& function) {
       return load_symbol(python()->library, name, function);
     };
-    bool has_all = load("PyImport_ImportModule", api.import_module) &&
-                   load("PyObject_GetAttrString", api.attribute) &&
-                   load("PyCFunction_NewEx", api.new_function) &&
-                   load("PyList_Append", api.append) && load("PyTuple_GetItem", api.tuple_item) &&
-                   load("PyDict_GetItemString", api.dict_item) &&
-                   load("PyLong_AsLong", api.as_long) &&
-                   load("PyUnicode_CompareWithASCIIString", api.compare) &&
-                   load("Py_BuildValue", api.build) && load("Py_DecRef", api.release) &&
-                   load("PyErr_Clear", api.clear_error);
+    bool has_all =
+        load("PyImport_ImportModule", api.import_module) &&
+        load("PyObject_GetAttrString", api.attribute) &&
+        load("PyCFunction_NewEx", api.new_function) && load("PyList_Append", api.append) &&
+        load("PyTuple_GetItem", api.tuple_item) && load("PyDict_GetItemString", api.dict_item) &&
+        load("PyLong_AsLong", api.as_long) &&
+        load("PyUnicode_CompareWithASCIIString", api.compare) && load("Py_BuildValue", api.build) &&
+        load("Py_DecRef", api.release) && load("PyErr_Clear", api.clear_error);
     return has_all ? add_callback(nullptr) : 0;
   });
 }

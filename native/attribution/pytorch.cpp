@@ -67,7 +67,8 @@ uint64_t forward_key(uint64_t thread, int64_t sequence) {
 bool follows_autograd() { return forwards && wants_stacks.load(std::memory_order_relaxed); }
 
 bool is_on() {
-  return bursts::is_on.load(std::memory_order_relaxed) && recording_switch::now() & recording_switch::kOn;
+  return bursts::is_on.load(std::memory_order_relaxed) &&
+         recording_switch::now() & recording_switch::kOn;
 }
 
 struct Operator : ObserverContext {

@@ -50,6 +50,7 @@ struct Backend {
   // Of this recording, if it asks for any. Never freed, since a callback may still be in it.
   std::atomic<Hardware*> hardware{nullptr};
   bool tracing = false;
+  bool hears_launches = false;
   // A recording that starts paused has its calls on until CUPTI has taken them up.
   std::atomic<bool> is_priming{false};
   std::atomic<bool> has_heard_profiler_call{false};
@@ -103,7 +104,8 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
       recording_switch::set(starts);
     }
   }
-  if (call.callbackSite == CUPTI_API_ENTER && attribution::takes_stack_of(call.functionName)) attribution::store_stack(call.correlationId);
+  if (call.callbackSite == CUPTI_API_ENTER && attribution::takes_stack_of(call.functionName))
+    attribution::store_stack(call.correlationId);
   backend.load()->teardown.on_call(call);
 }
 

@@ -52,6 +52,7 @@ void set_tracing(bool on) {
 }
 
 void flush() {
+  attribution::bursts::pace();
   fetch_records();
   in_flight::store_overdue(false);
   counters::flush();

@@ -80,7 +80,8 @@ struct CallListener {
 
   WAVETAP_INLINE void on(const Call& call) const {
     if (WAVETAP_UNLIKELY(attribution::wants_stacks.load(std::memory_order_relaxed)) &&
-        call.phase == abi::kPhaseEnter && has_stack(call.operation)) {
+        call.phase == abi::kPhaseEnter && has_stack(call.operation) &&
+        attribution::takes_stack_of(kind.operations[call.operation].c_str())) {
       attribution::store_stack(call.correlation);
     }
     Writer log;

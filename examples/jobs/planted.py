@@ -1,0 +1,96 @@
+"""The flaws that a switch plants in these jobs, and the truth by the job's own clock.
+
+The jobs have no markers and do not import wavetap. Run one as `python llama.py --flaw collate`.
+"""
+
+import argparse
+import atexit
+import gc
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+# For each flaw: the kind of finding that it should be, and the function that is to blame.
+FLAWS = {
+    "collate": ("data_loading", "decode_sample"),
+    "starved": ("data_loading", "decode_sample"),
+    "gc": ("garbage_collection", "free_memory"),
+    "host": ("host_work", "compute_metrics"),
+    "gil": ("gil", "watch_files"),
+    "cpu": ("cpu_starved", ""),
+    "sync": ("sync", "log_loss"),
+    "recompile": ("compilation", ""),
+}
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--flaw", choices=FLAWS)
+parser.add_argument("--steps", type=int, default=40)
+parser.add_argument("--compiled", action="store_true")
+parser.add_argument("--small", action="store_true", help="a toy size, which runs on a CPU")
+parser.add_argument("--truth", type=Path, help="where to write when each step ended")
+parser.add_argument("--wait", action="store_true", help="for a line of input, once all is built")
+options = parser.parse_args()
+flaw, steps = options.flaw, options.steps
+workers = 0 if flaw == "collate" else 2 if flaw == "starved" else 4
+step_ends: list[float] = []
+
+
+def decode_sample() -> None:
+    if flaw in ("collate", "starved"):
+        end = time.perf_counter() + (0.06 if flaw == "collate" else 0.2)
+        while time.perf_counter() < end:
+            sum(range(1000))
+
+
+def compute_metrics(seconds: float) -> None:
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        sorted(range(1000), reverse=True)
+
+
+def free_memory() -> None:
+    gc.collect()
+
+
+def watch_files() -> None:
+    while True:
+        sum(range(1000))
+
+
+def log_loss(loss) -> float:
+    return loss.item()
+
+
+def start() -> None:
+    """Before the first step."""
+    if options.wait and os.environ.get("RANK", "0") == "0":
+        print("built", flush=True)
+        input()
+    if flaw == "gil":
+        threading.Thread(target=watch_files, daemon=True).start()
+    if flaw == "cpu":
+        core = {max(os.sched_getaffinity(0))}
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), core)
+        for _ in range(8):
+            atexit.register(subprocess.Popen([sys.executable, "-Sc", "while True: pass"]).kill)
+
+
+def end_step(loss=None, host_seconds: float = 0.06) -> None:
+    if flaw == "sync":
+        log_loss(loss)
+    if flaw == "host":
+        compute_metrics(host_seconds)
+    if flaw == "gc" and len(step_ends) % 8 == 7:
+        free_memory()
+    step_ends.append(time.perf_counter())
+
+
+def finish() -> None:
+    """Once the GPU has done all."""
+    if options.truth and os.environ.get("RANK", "0") == "0":
+        options.truth.write_text(json.dumps({"step_ends": step_ends, "end": time.perf_counter()}))

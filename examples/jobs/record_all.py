@@ -1,0 +1,60 @@
+"""record_all.py DIRECTORY [PATTERN]: records each job, healthy and with each of its flaws.
+
+All are built at once, and then run one at a time. It needs a GPU, and the libraries that the jobs
+import. scorecard.py then judges what `wavetap analyze` says of them.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+RANKS = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+JOBS = {
+    "llama": (["llama.py"], "collate starved gc host gil cpu"),
+    "trainer": (["trainer.py"], "collate starved gc gil"),
+    "vision": (["vision.py"], "collate starved gc host cpu sync"),
+    "generate": (["generate.py", "--steps", "64"], "host gc cpu"),
+    "compiled": (["generate.py", "--steps", "200", "--compiled"], "recompile"),
+    "flax": (["flax_mlp.py"], "host gc recompile"),
+    "ddp": ([*RANKS, "--master-port", "PORT", "llama.py", "--steps", "24"], "starved"),
+}
+
+
+def start(directory: Path, name: str, words: list[str]) -> subprocess.Popen[str]:
+    record = [sys.executable, "-m", "wavetap", "record", "-d", str(directory), "-o", name, "--"]
+    with (directory / f"{name}.log").open("w") as log:
+        return subprocess.Popen(
+            [*record, sys.executable, *words, "--wait", "--truth", f"{directory}/{name}.truth"],
+            cwd=Path(__file__).parent,
+            # Nothing compiled is shared, so that a recompile costs what it would.
+            env=os.environ
+            | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "OMP_NUM_THREADS": "1"}
+            | {"TORCHINDUCTOR_CACHE_DIR": f"/tmp/torchinductor_{os.getpid()}_{name}"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        )
+
+
+def main(directory: Path, pattern: str) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
+    runs = {}
+    for job, (words, flaws) in JOBS.items():
+        for flaw in ["", *flaws.split()]:
+            if re.search(pattern, name := f"{job}-{flaw or 'healthy'}"):
+                own = [word.replace("PORT", str(29600 + len(runs))) for word in words]
+                runs[name] = start(directory, name, own + ["--flaw", flaw] * bool(flaw))
+    for run in runs.values():
+        next((line for line in run.stdout if line == "built\n"), None)
+    for name, run in runs.items():
+        began = time.monotonic()
+        run.communicate("\n")
+        print(f"{name}: status {run.returncode}, {time.monotonic() - began:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), sys.argv[2] if len(sys.argv) > 2 else "")
