@@ -44,8 +44,9 @@ class CaptureWriter:
         key = (text, self.text(category) if category else 0)
         return self._texts.setdefault(key, len(self._texts) + 1)
 
-    def add(self, kind: str, /, writer_tid: int = 100, **fields: object) -> None:
-        """Each field is one value, or one for each record."""
+    def add(self, kind: str, /, writer_tid: int = 100, **fields: object) -> int:
+        """Each field is one value, or one for each record. Returns the first record's id."""
+        first_id = self._file.tell() + record_type(CHUNK_HEADER).itemsize
         records = np.zeros(max(map(np.size, fields.values())), record_type(RECORDS[KINDS[kind]]))
         for name, values in (UNKNOWN | fields).items():
             if name in fields or name in records.dtype.names:
@@ -54,6 +55,7 @@ class CaptureWriter:
         for first in range(0, len(records), per_chunk):
             data = records[first : first + per_chunk].tobytes()
             self.add_chunk(KINDS[kind], records.itemsize, data, writer_tid)
+        return first_id
 
     def add_chunk(self, kind: int, record_bytes: int, data: bytes, tid: int = 100) -> None:
         header_type = record_type(CHUNK_HEADER)

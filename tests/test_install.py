@@ -93,6 +93,6 @@ def test_the_collector_needs_only_libc_and_exports_only_entry_points():
         "kokkosp_",
         "rocprofiler_",
         "__cxa_atexit",
-        *("_exit", "_Exit", "quick_exit", "exec", "fexecve"),
+        *("_exit", "_Exit", "quick_exit", "exec", "fexecve", "unshare", "setns"),
     )
     assert exported and [name for name in exported if not name.startswith(entry_points)] == []

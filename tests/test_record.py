@@ -14,6 +14,7 @@ from support.commands import WAVETAP, compile_program, record, refusal, run, wav
 
 MARK = [sys.executable, "-c", "import wavetap; wavetap.mark('here')"]
 DEFAULT = {"kernel", "marker", "memory_allocation", "memory_copy", "work_calls"}
+DEFAULT |= {"python_stacks", "pytorch", "in_bursts", "host_samples"}
 
 
 def test_streams_and_status_are_the_programs(tmp_path):
@@ -140,13 +141,15 @@ def test_export_beside_the_capture(tmp_path):
     [
         ([], DEFAULT),
         (["--api-trace"], DEFAULT | {"hip_runtime", "hip_graph", "hip_event"}),
+        (["--pytorch-trace"], DEFAULT - {"in_bursts"}),
+        (["--python-stacks=false"], DEFAULT - {"python_stacks"}),
         (["--marker-trace=false"], DEFAULT - {"marker"}),
         (["--kernel-trace", "ON", "--kernel-rename"], {"kernel", "marker"}),
         (["--hsa-trace", "--hsa-image-trace", "no"], {"hsa_core", "hsa_amd", "hsa_finalizer"}),
     ],
 )
 def test_options_choose_domains(options, domains, tmp_path):
-    shown = record(tmp_path, "printenv", "WAVETAP_DOMAINS", options=options).stdout
+    shown = record(tmp_path, "printenv", "WAVETAP_DOMAINS", options=options, is_sampled=True).stdout
     assert {word for word in shown.strip().split(",") if not word.startswith("named:")} == domains
 
 

@@ -14,17 +14,7 @@ import threading
 import time
 from pathlib import Path
 
-# For each flaw: the kind of finding that it should be, and the function that is to blame.
-FLAWS = {
-    "collate": ("data_loading", "decode_sample"),
-    "starved": ("data_loading", "decode_sample"),
-    "gc": ("garbage_collection", "free_memory"),
-    "host": ("host_work", "compute_metrics"),
-    "gil": ("gil", "watch_files"),
-    "cpu": ("cpu_starved", ""),
-    "sync": ("sync", "log_loss"),
-    "recompile": ("compilation", ""),
-}
+from flaws import FLAWS
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--flaw", choices=FLAWS)
@@ -85,7 +75,7 @@ def end_step(loss=None, host_seconds: float = 0.06) -> None:
         log_loss(loss)
     if flaw == "host":
         compute_metrics(host_seconds)
-    if flaw == "gc" and len(step_ends) % 8 == 7:
+    if flaw == "gc" and len(step_ends) % 8 == 3:
         free_memory()
     step_ends.append(time.perf_counter())
 

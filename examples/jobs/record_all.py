@@ -1,7 +1,7 @@
 """record_all.py DIRECTORY [PATTERN]: records each job, healthy and with each of its flaws.
 
 All are built at once, and then run one at a time. It needs a GPU, and the libraries that the jobs
-import. scorecard.py then judges what `wavetap analyze` says of them.
+import. It ends with the scorecard.
 """
 
 import os
@@ -10,6 +10,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import scorecard
 
 RANKS = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
 JOBS = {
@@ -54,6 +56,7 @@ def main(directory: Path, pattern: str) -> None:
         began = time.monotonic()
         run.communicate("\n")
         print(f"{name}: status {run.returncode}, {time.monotonic() - began:.1f} s", flush=True)
+    scorecard.main(directory)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ for images, labels in loader:
     images = images.to(DEVICE, non_blocking=True).float()
     images = torch.nn.functional.interpolate(images, SIZE).to(memory_format=torch.channels_last)
     with torch.autocast(DEVICE, torch.bfloat16):
-        loss = torch.nn.functional.cross_entropy(model(images), labels.to(DEVICE, non_blocking=True))
+        loss = torch.nn.functional.cross_entropy(
+            model(images), labels.to(DEVICE, non_blocking=True)
+        )
     loss.backward()
     optimizer.step()
     optimizer.zero_grad()

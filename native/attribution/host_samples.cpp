@@ -51,9 +51,10 @@ void HostSamples::take(uint64_t time_ns, const std::vector<uint64_t>& missed) {
     stacks_->forget_code();
     for (auto& [tid, thread] : threads_) thread.has_frames = false;
   }
-  auto is_recent = [&](uint64_t missed_ns) { return missed_ns + kMostOwedNs > time_ns; };
-  missed_.insert(missed_.end(), missed.begin(), missed.end());
-  missed_.erase(missed_.begin(), std::find_if(missed_.begin(), missed_.end(), is_recent));
+  // A thread's delay shows only once it has run, which may be after this round. Any later, its
+  // stack would no longer be the one that it had.
+  std::vector<uint64_t> recently_missed = std::exchange(missed_, missed);
+  recently_missed.insert(recently_missed.end(), missed.begin(), missed.end());
 
   const uint32_t main_thread = getpid();
   for (auto entry = threads_.begin(); entry != threads_.end();) {
@@ -66,7 +67,7 @@ void HostSamples::take(uint64_t time_ns, const std::vector<uint64_t>& missed) {
       continue;
     }
     // What held us up, such as a container's quota, may have held this thread up too.
-    for (uint64_t missed_ns : missed_) {
+    for (uint64_t missed_ns : recently_missed) {
       if (missed_ns <= thread.sampled_ns || thread.owed_ns < kSamplePeriodNs) continue;
       store(tid, thread, thread.sampled_ns = missed_ns, format::kThreadRunnable);
     }

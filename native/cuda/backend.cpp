@@ -38,6 +38,9 @@ constexpr struct {
 constexpr CUpti_ActivityKind kDescriptionKinds[] = {
     CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM};
 
+// The calls for which we ask CUPTI to call back, to take their stacks.
+enum class Heard { kNothing, kWaits, kAll };
+
 struct Backend {
   explicit Backend(const Cupti& library) : cupti(library) {}
 
@@ -50,7 +53,7 @@ struct Backend {
   // Of this recording, if it asks for any. Never freed, since a callback may still be in it.
   std::atomic<Hardware*> hardware{nullptr};
   bool tracing = false;
-  bool hears_launches = false;
+  std::atomic<Heard> heard{Heard::kNothing};
   // A recording that starts paused has its calls on until CUPTI has taken them up.
   std::atomic<bool> is_priming{false};
   std::atomic<bool> has_heard_profiler_call{false};
@@ -109,15 +112,22 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
   backend.load()->teardown.on_call(call);
 }
 
+Heard wanted_calls(const Backend& self) {
+  if (!attribution::wants_stacks) return Heard::kNothing;
+  if (self.hardware) return Heard::kAll;  // It needs the launches too.
+  return !self.tracing ? Heard::kNothing : attribution::bursts::is_on ? Heard::kAll : Heard::kWaits;
+}
+
 // Activity records arrive later, on another thread. A stack has to be taken during the call.
-void hear_work_calls(Backend& self, bool in_burst) {
-  self.hears_launches = in_burst;
+void hear_work_calls(Backend& self) {
+  Heard wanted = wanted_calls(self);
+  if (self.heard.exchange(wanted) == wanted) return;
   for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls->runtime),
                                std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls->driver)}) {
     for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
       if (const char* name = table->name(id); name && work_started_by(name)) {
-        // Counters need the launches too.
-        bool is_heard = in_burst || self.hardware || !attribution::is_only_in_bursts(name);
+        bool is_heard = wanted == Heard::kAll ||
+                        (wanted == Heard::kWaits && !attribution::is_only_in_bursts(name));
         self.cupti.cuptiEnableCallback(is_heard, self.subscriber, domain, id);
       }
     }
@@ -127,7 +137,9 @@ void hear_work_calls(Backend& self, bool in_burst) {
 void flush() {
   Backend& self = *backend;
   bool in_burst = attribution::bursts::pace();
-  if (attribution::wants_stacks && in_burst != self.hears_launches) hear_work_calls(self, in_burst);
+  if (self.heard == (in_burst ? Heard::kWaits : Heard::kAll)) {
+    recording_switch::with_lock([] { hear_work_calls(*backend); });
+  }
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
   if (Hardware* hardware = self.hardware) hardware->flush();
@@ -172,6 +184,7 @@ void set_tracing(bool on) {
   self.records.pauses.note(on);
   if (self.tracing == on) return;
   self.tracing = on;
+  hear_work_calls(self);
   auto check = [&](const std::string& what, CUptiResult result) {
     if (on && result != CUPTI_SUCCESS) {
       notice(what + " not recorded: CUPTI answered " + self.cupti.describe(result) + ".");
@@ -257,7 +270,7 @@ bool begin() {
   }
   describe_resources(cupti);
   attribution::start();
-  if (attribution::wants_stacks) hear_work_calls(self, true);
+  self.heard = Heard::kNothing;
   if (settings().wants("kernel")) {
     cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                               CUPTI_CBID_RESOURCE_MODULE_LOADED);

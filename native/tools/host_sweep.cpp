@@ -2,42 +2,19 @@
 // what the thread was doing meanwhile. src/wavetap/analysis/breakdown/host_sweep.py has the same
 // layouts.
 #include <algorithm>
-#include <array>
 #include <cstdint>
-#include <map>
 #include <vector>
 
 #include "core/attributes.h"
+#include "tools/idle_charges.h"
 #include "tools/range_paths.h"
 
 namespace {
 
-using wavetap::RangePaths;
+using namespace wavetap;
 
-enum RowType : int64_t { kGap, kRange, kCall, kWork };
-enum Cause : int64_t {
-  kUnknown,
-  kLaunch,
-  kSync,
-  kAllocation,
-  kCopy,
-  kCollective,
-  kStreamWait,
-  kHost,
-  kStartup,
-  kQueued,
-  kExposedHost,  // Host work that an earlier call is blamed for, and so counted twice.
-  kPaused,
-};
-enum GapFlag : int64_t {
-  kSteady = 1,
-  kFirstUse = 2,
-  kOtherStream = 4,
-  kMayWait = 8,
-  kManyDevices = 16,
-  kInPause = 32
-};
-enum Result : int64_t { kPaths, kRangeTotals, kCharges, kFolded };
+enum RowType : int64_t { kGap, kRange, kEpisode, kCall, kWork, kSample };
+enum Result : int64_t { kPaths, kRangeTotals, kCharges, kSamples, kFolded };
 
 // A shorter wait for the next launch is a framework's usual overhead, and a longer one is work.
 constexpr int64_t kUsualLaunchIntervalNs = 500'000;
@@ -45,29 +22,19 @@ constexpr int64_t kUsualLaunchIntervalNs = 500'000;
 constexpr int64_t kLongRangeNs = 100'000;
 // Work that starts this soon after its call returns was not held up on the device.
 constexpr int64_t kUsualLatencyNs = 50'000;
-constexpr int64_t kNone = -1;
 
-// A gap has its device in `name` and its flags in `kind`. Work has its duration in `end`.
+// A gap has its device in `name` and its flags in `kind`. Work has its duration in `end`. A sample
+// has its stack in `site`, and in `kind` the cause that it shows, or 0.
 struct Row {
   int64_t process, tid, start, type, end, name, kind, launch, site;
 };
 
-struct Gap : Row {
-  int64_t serial, latency_from;
-};
-
-struct Call {
-  int64_t start = 0, end = 0, cause = kUnknown, name = kNone, path = kNone, site = kNone;
-  int64_t serial = 0, idle = 0;
+struct Call : Blame {
+  int64_t start = 0, end = 0, idle = 0;
 };
 
 struct RangeTotal {
   int64_t calls = 0, host_ns = 0, operations = 0, gpu_ns = 0;
-};
-
-struct Charge {
-  int64_t idle_ns = 0, gaps = 0, calls = 0, longest_ns = 0, longest_start = 0, longest_end = 0;
-  int64_t gap_serial = 0, call_serial = 0, in_gap_ns = 0;
 };
 
 class HostSweep {
@@ -80,18 +47,30 @@ class HostSweep {
     }
     advance(row.start);
     if (row.type == kGap) {
-      gaps_.push_back({row, ++serial_, kNone});
+      open_gap(row);
     } else if (row.type == kWork) {
       RangeTotal& total = totals_[{process_, paths_.current(), row.site}];
       total.operations += 1;
       total.gpu_ns += row.end;
     } else if (row.type == kRange) {
       if (!paths_.open(row.name, row.start, row.end, row.kind)) return;
+      if ((row.kind == kLoading || row.kind == kLoaderWorkers) && !loading_.serial) {
+        loading_ = {{row.kind, paths_.current(), kNone, kNone, ++serial_}, row.start, row.end};
+      }
       RangeTotal& total = totals_[{process_, paths_.current(), row.site}];
       total.calls += 1;
       total.host_ns += row.end - row.start;
-    } else if (!in_call() && row.end > now_) {  // The outermost call is the program's own.
-      call_ = {row.start, row.end, row.kind, row.name, paths_.current(), row.site, ++serial_};
+    } else if (row.type == kEpisode) {
+      Call& episode = row.kind == kCompilation ? compilation_ : collection_;
+      episode = {{row.kind, kNone, row.name, row.site, ++serial_},
+                 row.start,
+                 std::max(episode.end, row.end)};
+    } else if (row.type == kSample) {
+      for (Gap& gap : open()) charges_.sample(gap, part_of(gap), row.kind, row.site);
+    } else {
+      for (Gap& gap : open()) gap.loads_code |= row.kind == kCompilation;
+      if (in_call() || row.end <= now_) return;  // The outermost call is the program's own.
+      call_ = {{row.kind, paths_.current(), row.name, row.site, ++serial_}, row.start, row.end};
     }
   }
 
@@ -106,10 +85,9 @@ class HostSweep {
         append({key[0], key[1], key[2], t.calls, t.host_ns, t.operations, t.gpu_ns});
       }
     } else if (which == kCharges) {
-      for (const auto& [key, c] : charges_) {
-        result_.insert(result_.end(), key.begin(), key.end());
-        append({c.idle_ns, c.gaps, c.calls, c.longest_ns, c.longest_start, c.longest_end});
-      }
+      charges_.list_charges(result_);
+    } else if (which == kSamples) {
+      charges_.list_samples(result_);
     } else {
       append({paths_.folded()});
     }
@@ -117,108 +95,113 @@ class HostSweep {
   }
 
  private:
+  struct Gaps {
+    Gap *first, *last;
+    Gap* begin() const { return first; }
+    Gap* end() const { return last; }
+  };
+  Gaps open() { return {gaps_.data(), gaps_.data() + open_gaps_}; }
+  std::array<Call*, 3> may_hold() { return {&call_, &loading_, &collection_}; }
   bool in_call() const { return call_.serial != 0; }
+
+  void open_gap(const Row& row) {
+    if (open_gaps_ == gaps_.size()) gaps_.emplace_back();
+    static_cast<GapFacts&>(gaps_[open_gaps_++]) = {process_,   row.name, row.start, row.end,
+                                                   row.launch, row.kind, row.site,  ++serial_};
+  }
 
   void finish_thread() {
     advance(INT64_MAX);
     now_ = held_until_ = 0;
-    call_ = {};
+    call_ = loading_ = compilation_ = collection_ = {};
+    charges_.forget_state();
   }
 
   // In pieces during which nothing changes.
   void advance(int64_t time) {
     while (now_ < time) {
-      int64_t next = std::min(time, in_call() ? call_.end : INT64_MAX);
-      if (!gaps_.empty()) {
-        next = std::min(next, paths_.next_end());
-        if (held_until_ > now_) next = std::min(next, held_until_);
-        for (const Gap& gap : gaps_) next = std::min(next, gap.launch > now_ ? gap.launch : next);
-        for (const Gap& gap : gaps_) next = std::min(next, gap.end);
-        for (Gap& gap : gaps_) charge(gap, blamed(gap, next - now_), next - now_);
-        call_.idle += next - now_;
+      int64_t next = time;
+      auto stop_at = [&](int64_t change) { next = change > now_ ? std::min(next, change) : next; };
+      for (Call* holding : may_hold()) stop_at(holding->end);
+      if (open_gaps_) {
+        for (int64_t change : {paths_.next_end(), held_until_, compilation_.end}) stop_at(change);
+        for (const Gap& gap : open()) stop_at(gap.launch), stop_at(gap.end);
+        for (Gap& gap : open()) charges_.add(gap, part_of(gap), next - now_);
+        for (Call* holding : may_hold()) holding->idle += next - now_;
       }
       now_ = next;
-      auto is_over = [&](const Gap& gap) { return gap.end <= now_; };
-      gaps_.erase(std::remove_if(gaps_.begin(), gaps_.end(), is_over), gaps_.end());
+      for (size_t at = open_gaps_; at--;) {
+        if (gaps_[at].end > now_) continue;
+        charges_.close(gaps_[at]);
+        if (at != --open_gaps_) std::swap(gaps_[at], gaps_[open_gaps_]);
+      }
       paths_.close_until(now_);
-      if (in_call() && call_.end <= now_) finish_call();
+      for (Call* holding : may_hold()) {
+        if (holding->serial && holding->end <= now_) finish(*holding);
+      }
     }
     paths_.close_until(now_);
   }
 
-  // Had a call not held the thread while the GPU was busy, the thread would be that much further
-  // on. So for as long again, whatever the thread does next is late because of that call.
-  void finish_call() {
-    int64_t held_ns = std::min(call_.end - call_.start - call_.idle, INT64_MAX - now_);
-    bool is_starting = paths_.current_kind() == kStartup;
-    if (call_.cause != kLaunch && !is_starting && now_ + held_ns > held_until_) {
+  // Had a call, a loader or a collection not held the thread while the GPU was busy, the thread
+  // would be that much further on. So for as long again, whatever it does next is late for that.
+  void finish(Call& call) {
+    int64_t held_ns = std::min(call.end - call.start - call.idle, INT64_MAX - now_);
+    bool is_set_apart = paths_.current_kind() == kStartup || compilation_.end > call.start ||
+                        call.cause == kCompilation;
+    if (call.cause != kLaunch && !is_set_apart && held_ns > 0 && now_ + held_ns > held_until_) {
       held_until_ = now_ + held_ns;
-      holder_ = call_;
+      holder_ = call;
     }
-    call_.serial = 0;
+    call.serial = 0;
   }
 
-  Call blamed(Gap& gap, int64_t length) {
-    auto own = [&](Cause cause) { return Call{0, 0, cause, kNone, paths_.current(), gap.site}; };
-    auto late = [&](Cause cause) {
-      if (gap.kind & kFirstUse) return own(kStartup);
-      if (held_until_ <= now_) return own(cause);
-      if (cause == kHost) charge(gap, own(kExposedHost), length);
-      return holder_;
+  Part part_of(Gap& gap) {
+    auto own = [&](int64_t cause) { return Blame{cause, paths_.current(), kNone, gap.site}; };
+    auto late = [&](Blame blame) {
+      if (gap.flags & kFirstUse) return Part{own(kStartup)};
+      bool is_long = gap.end - gap.start > kUsualLaunchIntervalNs;
+      return Part{blame, held_until_ > now_ ? holder_ : Blame{},
+                  is_long && blame.cause != kCollection};
     };
-    auto unlaunched = [](Cause cause) { return Call{0, 0, cause}; };
+    int64_t in_range = paths_.current_kind();
 
-    if (gap.kind & kInPause) return unlaunched(kPaused);
-    if (paths_.current_kind() == kStartup) return own(kStartup);
+    if (gap.flags & kInPause) return {{kPaused}};
+    if (compilation_.end > now_) return {compilation_};
+    if (in_range == kStartup) return {own(kStartup)};
     if (gap.launch >= 0 && gap.launch <= now_) {
       if (in_call() && call_.start <= gap.launch) {
-        return call_.cause == kLaunch ? late(kLaunch) : call_;
+        return call_.cause == kLaunch ? late(own(kLaunch)) : Part{call_};
       }
       if (gap.latency_from == kNone) gap.latency_from = now_;
       bool is_long = gap.end - gap.latency_from > kUsualLatencyNs;
-      if (gap.launch >= gap.start && !is_long) return late(kLaunch);
-      if (gap.kind & kFirstUse && is_long) return unlaunched(kStartup);
-      bool waits = is_long ? gap.kind & kMayWait && gap.kind & (kOtherStream | kManyDevices)
-                           : gap.kind & kOtherStream;
-      return unlaunched(waits ? kStreamWait : kQueued);
+      if (gap.launch >= gap.start && !is_long) return late(own(kLaunch));
+      if (gap.flags & kFirstUse && is_long) return {{kStartup}};
+      bool waits = is_long ? gap.flags & kMayWait && gap.flags & (kOtherStream | kManyDevices)
+                           : gap.flags & kOtherStream;
+      return {{waits ? kStreamWait : kQueued}};
     }
-    if (paths_.current_kind() == kCollective) return own(kCollective);
-    if (in_call() && call_.cause != kLaunch) return call_;
-    if (gap.launch < 0) return own(kUnknown);
+    if (in_range == kCollective) return {own(kCollective)};
+    if (in_call() && call_.cause != kLaunch) return {call_};
+    if (gap.launch < 0) return {own(kUnknown)};
+    if (collection_.end > now_) return late(collection_);
+    if (in_range == kLoading || in_range == kLoaderWorkers) return late(own(in_range));
     int64_t range_start = paths_.current_start(), range_end = paths_.next_end();
     bool is_work = gap.launch - gap.start > kUsualLaunchIntervalNs ||
                    (call_.start < range_start && range_end <= gap.launch &&
                     range_end - range_start >= kLongRangeNs);
-    return late(is_work && !in_call() ? kHost : kLaunch);
-  }
-
-  void charge(const Gap& gap, const Call& call, int64_t length) {
-    Charge& sum = charges_[{process_, gap.name, call.cause, call.path, call.name, call.site,
-                            gap.kind & kSteady}];
-    if (sum.gap_serial != gap.serial) {
-      sum.gap_serial = gap.serial;
-      sum.gaps += 1;
-      sum.in_gap_ns = 0;
-    }
-    if (call.serial > sum.call_serial) {
-      sum.call_serial = call.serial;
-      sum.calls += 1;
-    }
-    sum.idle_ns += length;
-    sum.in_gap_ns += length;
-    if (sum.in_gap_ns > sum.longest_ns) {
-      sum.longest_ns = sum.in_gap_ns;
-      sum.longest_start = gap.start;
-      sum.longest_end = gap.end;
-    }
+    return late(own(is_work && !in_call() ? kHost : kLaunch));
   }
 
   int64_t process_ = kNone, tid_ = kNone, now_ = 0, serial_ = 0, held_until_ = 0;
   RangePaths paths_;
-  Call call_, holder_;     // `call_` is the latest, and has no serial once it has returned.
-  std::vector<Gap> gaps_;  // At most one a device.
-  std::map<std::array<int64_t, 3>, RangeTotal> totals_;
-  std::map<std::array<int64_t, 7>, Charge> charges_;
+  Call call_;  // The latest. It has no serial once it has returned.
+  Call loading_, compilation_, collection_;
+  Blame holder_;
+  std::vector<Gap> gaps_;  // At most one a device is open. The others keep their memory.
+  size_t open_gaps_ = 0;
+  ByNumbers<3, RangeTotal> totals_;
+  IdleCharges charges_;
   std::vector<int64_t> result_;
 };
 

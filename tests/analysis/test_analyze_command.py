@@ -29,7 +29,7 @@ def capture(tmp_path_factory):
 def test_the_overview_is_short_and_leads_with_the_findings(capture):
     result = wavetap("analyze", capture)
     lines = result.stdout.splitlines()
-    assert lines[0].startswith('1. The GPU waits for its input in "=load \\x1b[2J')
+    assert lines[0].startswith('1. The GPU waits for host work in "=load \\x1b[2J')
     assert "\x1b" not in result.stdout and result.stderr == "" and len(lines) < 60
     for words in ["2. GPU memory keeps growing", '12 of "iteration N"', "Warm-up: "]:
         assert words in result.stdout
@@ -49,14 +49,16 @@ def test_other_formats_give_the_findings_and_step_chooses_the_range(capture):
     assert findings[1]["where"] == "allocations in range iteration N"
     options = ["--table", "steps", "--format", "md", "--step", "optimizer"]
     assert wavetap("analyze", capture, *options).stdout.count("| optimizer |") == 12
-    assert "no range named 'stpe'" in refusal("analyze", capture, "--step", "stpe")
+    assert "no range, operator or call named 'stpe'" in refusal(
+        "analyze", capture, "--step", "stpe"
+    )
 
 
 def test_every_table_fills_its_columns_with_plain_values(capture):
     analysis = analysis_of(capture)
     for name, table in TABLES.items():
         rows = list(table.rows(analysis))
-        assert bool(rows) == (name not in ("ranks", "clocks"))
+        assert bool(rows) == (name not in ("ranks", "clocks", "host", "compilations"))
         assert all(len(row) == len(table.columns) for row in rows)
         assert json.loads(json.dumps(rows)) == [list(row) for row in rows]
 

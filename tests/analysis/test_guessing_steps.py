@@ -6,6 +6,8 @@ import pytest
 from support.analyses import analysis_of
 from support.simulated_programs import Program
 
+from wavetap.analysis.results import REPEATED_LAUNCHES
+
 
 def steps_of(program, directory, **options):
     (own,) = analysis_of(program.write(directory, 1), **options).processes
@@ -63,7 +65,7 @@ def test_older_pytorch_traces_file_their_steps_as_operators(category, tmp_path):
     )
     analysis = analysis_of(trace)
     assert list(analysis.processes[0].steps.duration_ns) == [4_000_000] * 4
-    assert "DataLoader" in analysis.findings[0].title
+    assert analysis.findings[0].kind == "data_loading"
 
 
 def test_a_layers_range_is_no_step(tmp_path):
@@ -74,7 +76,8 @@ def test_a_layers_range_is_no_step(tmp_path):
                 program.kernel("gemm", 100)
         for _ in range(16):
             program.kernel("gemm_gradient", 100)
-    assert steps_of(program, tmp_path) is None
+        program.synchronize()
+    assert steps_of(program, tmp_path) == (REPEATED_LAUNCHES, 5)
 
 
 def test_what_repeats_in_the_profilers_only_step_is_no_step(tmp_path):
@@ -84,3 +87,15 @@ def test_what_repeats_in_the_profilers_only_step_is_no_step(tmp_path):
             with program.range("block"):
                 program.kernel("gemm", 100)
     assert steps_of(program, tmp_path) is None
+
+
+def test_a_pattern_an_operator_or_a_call_can_name_the_step(tmp_path):
+    program = Program(lazy_loading=False)
+    for number in range(6):
+        with program.range(f"request [{'abcdef'[number]}]"):
+            for _ in range(2):
+                with program.range("aten::argmax", "cpu_op"):
+                    program.kernel("argmax", 100)
+        program.synchronize()
+    for step, count in [("request [*]", 6), ("aten::argmax", 12), ("cuda*Synchronize", 6)]:
+        assert steps_of(program, tmp_path, step=step) == (step, count)

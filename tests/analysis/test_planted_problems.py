@@ -18,8 +18,8 @@ PLANTED = {
     "sync_every_step": ("sync", "Synchronize"),
     "pageable_copies": ("pageable_copies", "upload"),
     "allocation_in_loop": ("allocation", "cuda"),
-    "slow_loader": ("host_work", "load"),
-    "leak": ("leak", "allocations outside any range"),
+    "slow_loader": ("data_loading", "load"),
+    "leak": ("leak", "allocations in range backward"),
     "slow_rank": ("straggler", "rank 1"),
 }
 

@@ -5,6 +5,8 @@ from support.analyses import analysis_of
 from support.commands import PROGRAMS, query
 from support.cuda_runs import recorded_alone, saved_run
 
+from wavetap.analysis.breakdown import steps
+
 RANKS = ["python", "-m", "torch.distributed.run", "--nproc-per-node", "2"]
 RANKS += ["--master-addr", "127.0.0.1", "ranks.py"]
 JOBS = {
@@ -22,7 +24,8 @@ def capture_of(request, tmp_path):
     return lambda name: recorded_alone(name, PROGRAMS / "cuda", JOBS[name], tmp_path).capture
 
 
-def test_one_long_wait_makes_no_straggler(capture_of):
+def test_one_long_wait_makes_no_straggler(capture_of, monkeypatch):
+    monkeypatch.setattr(steps, "repeated_launches", lambda *_: {})  # It comes before the steps.
     analysis = analysis_of(capture_of("ddp_late"))
     assert analysis.ranks[1].caused_ns == pytest.approx(1e9, rel=0.1)
     assert not any(rank.is_straggler for rank in analysis.ranks)

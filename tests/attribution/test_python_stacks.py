@@ -6,6 +6,7 @@ WAVETAP_TEST_PYTHONS names further interpreters to run, with colons between them
 import json
 import os
 import sys
+from pathlib import Path
 
 from support import perfetto
 from support.attribution import stacks
@@ -23,7 +24,7 @@ def run_program(directory, stand_in, python, *options):
 
 
 def assert_stacks_are_pythons(recording):
-    expected = json.loads(recording.stdout)["stacks"]
+    expected = json.loads(recording.stdout.replace(f'"{Path.home()}/', '"~/'))["stacks"]
     waits = stacks(recording.trace, "(FROM regions WHERE name = 'cudaDeviceSynchronize')")
     assert stacks(recording.trace) | waits == expected
     assert recording.rows("SELECT name FROM kernels WHERE python_stack IS NULL") == [("no Python",)]
@@ -35,7 +36,7 @@ def assert_stacks_are_pythons(recording):
 def test_each_launch_has_its_stack_in_sql_summary_timeline_and_exports(stand_in, tmp_path):
     recording = run_program(tmp_path, stand_in, sys.executable, "--python-stacks")
     assert_stacks_are_pythons(recording)
-    expected = json.loads(recording.stdout)["stacks"]
+    expected = json.loads(recording.stdout.replace(f'"{Path.home()}/', '"~/'))["stacks"]
     line = "{}:{}".format(*expected["thread 0, 0"][-1])
 
     assert "GPU work by Python line" in recording.stderr
@@ -64,7 +65,7 @@ def test_each_launch_has_its_stack_in_sql_summary_timeline_and_exports(stand_in,
 
 
 def test_off_it_asks_for_no_callback_and_stores_nothing(stand_in, tmp_path):
-    recording = run_program(tmp_path, stand_in, sys.executable)
+    recording = run_program(tmp_path, stand_in, sys.executable, "--python-stacks=false")
     assert json.loads(recording.stdout)["callbacks"] == 0
     assert recording.value("SELECT count(*) FROM python_calls") == 0
     assert recording.value("SELECT count(*) > 300 AND count(python_line) = 0 FROM kernels")
@@ -88,3 +89,8 @@ def test_other_versions_of_python(stand_in, tmp_path):
     for number, python in enumerate(OTHER_PYTHONS or ["/usr/bin/python3"]):
         directory = tmp_path / str(number)
         assert_stacks_are_pythons(run_program(directory, stand_in, python, "--python-stacks"))
+
+
+def test_a_paused_recording_asks_for_no_callback(stand_in, tmp_path):
+    recording = run_program(tmp_path, stand_in, sys.executable, "--selected-regions")
+    assert json.loads(recording.stdout)["callbacks"] == 0

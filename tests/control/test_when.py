@@ -101,7 +101,7 @@ def test_periods_follow_each_other_and_the_last_has_no_end(markers):
     assert {n: n in recorded for n in clear} == clear
 
 
-def test_no_thread_is_added_to_a_process_without_a_gpu(markers):
+def test_no_thread_is_added_to_a_process_without_a_gpu_or_samples(markers):
     check = "steps(1); assert len(os.listdir('/proc/self/task')) == 1"
     for options in (["-P", "0:1:0"], ["--on-demand"], ["--dump-on-slow", "step:1s"]):
         run_lines(markers, options, check)

@@ -54,7 +54,9 @@ def test_published_traces(pattern, tmp_path):
     for kernel in (e for e in events if e["cat"] == "kernel"):
         call = calls[kernel["args"]["correlation"]]
         around = (r for r in ranges if r["ts"] <= call["ts"] < r["ts"] + r["dur"])
-        innermost = next((r["name"] for r in around if r["tid"] == call["tid"]), None)
+        # The backward pass has a thread of its own, and lies in the main thread's ranges too.
+        threads = call["tid"], call["pid"]
+        innermost = next((r["name"] for r in around if r["tid"] in threads), None)
         launches[
             *times(kernel), kernel["args"]["stream"], call["name"], call["tid"], innermost
         ] += 1

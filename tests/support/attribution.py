@@ -1,6 +1,7 @@
 """What the tests of attribution share."""
 
 import re
+from pathlib import Path
 
 
 def stacks(trace, table="kernels"):
@@ -14,6 +15,7 @@ def stacks(trace, table="kernels"):
 
 def marked_lines(program):
     """FILE:LINE of each line that ends in a comment, by that comment."""
+    stored = re.sub(f"^{re.escape(str(Path.home()))}/", "~/", str(program))
     lines = enumerate(program.read_text().splitlines(), 1)
     found = ((number, re.search(r"\S  # (.*)", line)) for number, line in lines)
-    return {mark[1]: f"{program}:{number}" for number, mark in found if mark}
+    return {mark[1]: f"{stored}:{number}" for number, mark in found if mark}

@@ -103,7 +103,12 @@ class Recording:
         return dict(self.rows(f"SELECT {column}, count(*) FROM {table} WHERE {where} GROUP BY 1"))
 
 
-def record(directory, *command, options=(), name="run", **run_options):
+# With samples come regions of Python's collections, at moments that a test cannot foresee.
+UNSAMPLED = "--host-samples=false"
+
+
+def record(directory, *command, options=(), name="run", is_sampled=False, **run_options):
+    options = options if is_sampled else [UNSAMPLED, *options]
     result = wavetap("record", "-d", directory, "-o", name, *options, "--", *command, **run_options)
     return Recording(Path(directory, f"{name}.wavetap"), result.stdout, result.stderr)
 

@@ -12,7 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import PROGRAMS, WAVETAP, Recording, compile_program, nvidia_includes, run
+from support.commands import (
+    PROGRAMS,
+    UNSAMPLED,
+    WAVETAP,
+    Recording,
+    compile_program,
+    nvidia_includes,
+    run,
+)
 from support.cuda_runs import has_gpu
 from support.rocm_stack import compile_hip, wrapper
 
@@ -113,7 +121,7 @@ class Driven(Child):
     def __init__(self, directory, command, options=None, env=None):
         self.directory = directory
         names = [] if "--on-demand" in (options or []) else ["-o", "run"]
-        recorder = [*WAVETAP, "record", "-d", directory, *names, *(options or []), "--"]
+        recorder = [*WAVETAP, "record", "-d", directory, *names, UNSAMPLED, *(options or []), "--"]
         launcher = [] if options is None else recorder
         super().__init__(directory / "program.log", *launcher, *command, env=env)
 

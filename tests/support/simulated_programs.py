@@ -3,6 +3,7 @@
 The costs are near those in the saved H200 captures, with seeded noise. Times are in microseconds.
 """
 
+import bisect
 import random
 from collections import defaultdict
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from capture_writer import CaptureWriter
 
 from wavetap.schema.capture import CONSTANTS
 
-MAIN, AUTOGRAD = 1, 2
+MAIN, AUTOGRAD, OTHER = 1, 2, 3
 MIB = 1 << 20
 _ORIGIN_NS = 10**15
 
@@ -24,12 +25,58 @@ class Program:
         self.loaded = set() if lazy_loading else None
         self.records = defaultdict(list)
         self.correlation_id = 0
+        self.doings = []  # When the main thread took up a stack and a state. Any gives samples.
+        self.other_thread = None  # A stack that runs whenever the main thread waits for the GIL.
 
     def _about(self, time):
         return time * self.random.lognormvariate(0, self.noise)
 
     def host(self, time):
         self.now += self._about(time)
+
+    @contextmanager
+    def doing(self, *frames, state="running"):
+        """Frames are FILE:LINE:FUNCTION, outermost first."""
+        outer = self.doings[-1][1:] if self.doings else ((), "running")
+        self.doings.append((self.now, (*outer[0], *frames), state))
+        yield
+        self.doings.append((self.now, *outer))
+
+    def work(self, time, *frames, state="running"):
+        with self.doing(*frames, state=state):
+            self.host(time)
+
+    def collect(self, time, *frames):
+        with self.doing(*frames), self.range("gc generation 2", "gc"):
+            self.host(time)
+
+    def _write_samples(self, writer, clock_ns):
+        ids, rows, times, time = {(): 0}, [], [doing[0] for doing in self.doings], 0.0
+
+        def frame_id(stack):
+            if stack not in ids:
+                file, line, function = stack[-1].split(":")
+                texts = {"file": writer.text(file), "function": writer.text(function)}
+                caller = frame_id(stack[:-1])
+                ids[stack] = writer.add("Frame", MAIN, caller=caller, line=int(line), **texts)
+            return ids[stack]
+
+        while times and (time := time + self.random.uniform(2_500, 7_500)) < self.now:
+            if not (place := bisect.bisect(times, time)):
+                continue
+            _, stack, state = self.doings[place - 1]
+            rows.append((time, MAIN, stack, state))
+            if self.other_thread:
+                its_state = "running" if state == "awaits_gil" else "awaits_gil"
+                rows.append((time, OTHER, self.other_thread, its_state))
+        if rows:
+            writer.add(
+                "HostSample",
+                time_ns=[_ns(row[0]) + clock_ns for row in rows],
+                tid=[row[1] for row in rows],
+                frame=[frame_id(row[2]) for row in rows],
+                state=[CONSTANTS[f"thread_{row[3]}"] for row in rows],
+            )
 
     @contextmanager
     def range(self, name, category="marker"):
@@ -140,12 +187,14 @@ class Program:
             self.host(200)
             self.kernel("sgd", 200)
 
-    def write(self, capture, pid, rank=None, host="node", clock_ns=0):
+    def write(self, capture, pid, rank=None, host="node", clock_ns=0, parent=0):
         """`clock_ns` is how far this host's clock is ahead."""
         with CaptureWriter(capture / "run" / f"{pid}.events", pid, host) as writer:
             writer.header["start_ns"] = _ORIGIN_NS + clock_ns
             writer.header["start_unix_ns"] = 1_700_000_000 * 10**9
-            writer.header["exit_ns"] = _ns(max(self.now, *self.streams.values())) + clock_ns
+            writer.header["exit_ns"] = _ns(max([self.now, *self.streams.values()])) + clock_ns
+            writer.header["ppid"] = parent
+            self._write_samples(writer, clock_ns)
             _fact(writer, "device", 0, "type", "GPU")
             _fact(writer, "thread", AUTOGRAD, "name", "pt_autograd_0")
             if rank is not None:

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from wavetap.analysis.breakdown.compilations import find_compilations
 from wavetap.analysis.breakdown.device_time import break_down
 from wavetap.analysis.breakdown.gpu_work import time_notes
-from wavetap.analysis.breakdown.host_sweep import sweep_threads
-from wavetap.analysis.breakdown.idle import idle_rows, idle_times
+from wavetap.analysis.breakdown.host_activity import activity_rows, host_activity
+from wavetap.analysis.breakdown.host_sweep import Swept, sweep_threads
+from wavetap.analysis.breakdown.idle import idle_rows, idle_times, samples_in_gaps
 from wavetap.analysis.breakdown.launches import launch_latencies, work_totals
 from wavetap.analysis.breakdown.memory import memory_use
 from wavetap.analysis.breakdown.ranges import range_rows, range_times
@@ -22,6 +24,7 @@ from wavetap.analysis.results import (
     Breakdown,
     ClockReading,
     DeviceAnalysis,
+    HostActivity,
     IdleTime,
     ProcessAnalysis,
 )
@@ -43,14 +46,17 @@ def analyze_processes(
     store: Store, step: str | None = None, files: int | None = None, is_whole: bool = True
 ) -> list[ProcessAnalysis]:
     """`files` is how many hold the trace's processes, also those that are not in this store."""
-    steps = find_steps(store, step, files)
+    compilations = find_compilations(store)
+    steps = find_steps(store, step, files, compilations)
     windows = steady_windows(store, steps)
     breakdowns = break_down(store, windows)
-    swept = sweep_threads(store, [*range_rows(store), *idle_rows(store)])
+    rows = [*range_rows(store), *idle_rows(store), *activity_rows(store, compilations)]
+    swept = sweep_threads(store, rows)
     ranges, notes = range_times(store, swept), time_notes(store)
     memory, collectives = memory_use(store, windows), collective_calls(store, windows, files, notes)
     serialised = serialised_processes(store)
-    devices = _devices(store, windows, breakdowns, idle_times(store, swept), serialised)
+    hosts = host_activity(store, windows, compilations, steps)
+    devices = _devices(store, windows, breakdowns, swept, serialised)
     found = []
     processes = processes_of(store)
     has_one_clock = is_whole and len({process.clock for process in processes}) < 2
@@ -68,14 +74,9 @@ def analyze_processes(
             number in serialised,
             notes.get(number, []) + [SERIALISED] * (number in serialised),
             ends.get(process, []),
+            hosts.get(number) or HostActivity(),
         )
-        if (
-            analysis.ranges
-            or analysis.memory
-            or analysis.collectives
-            or analysis.ends
-            or analysis.notes
-        ):
+        if analysis.has_results or analysis.host.worker:
             found.append(analysis)
     return found
 
@@ -84,9 +85,10 @@ def _devices(
     store: Store,
     windows: str,
     breakdowns: dict[tuple[int, int], tuple[Breakdown, Breakdown]],
-    idle: dict[tuple[int, int], list[IdleTime]],
+    swept: Swept,
     serialised: set[int],
 ) -> dict[int, list[DeviceAnalysis]]:
+    idle, sampled = idle_times(store, swept), samples_in_gaps(store, swept)
     latencies, work = launch_latencies(store), work_totals(store, windows)
     names = {row[:2]: row[2] for row in store.rows("SELECT process, device, name FROM raw.devices")}
     devices: dict[int, list[DeviceAnalysis]] = {}
@@ -94,11 +96,11 @@ def _devices(
         device = DeviceAnalysis(key[1], text_of(store, names.get(key)), whole, steady)
         device.work = work.get(key, {})
         for row in idle.get(key, []):
-            (device.exposed if row.cause == "exposed_host" else device.idle).append(row)
+            (device.shared if row.holder else device.idle).append(row)
         if key[0] in serialised:
-            device.idle, device.exposed = _as_measuring(device.idle), []
+            device.idle, device.shared = _as_measuring(device.idle), []
         else:
-            device.latency = latencies.get(key)
+            device.latency, device.sampled = latencies.get(key), sampled.get(key, {})
         devices.setdefault(key[0], []).append(device)
     return devices
 
@@ -117,9 +119,12 @@ def merge(processes: Sequence[ProcessAnalysis], step: str | None = None) -> Anal
     """The result does not depend on their order."""
     require_steps(step, any(own.steps for own in processes))
     ordered = sorted(processes, key=lambda own: (own.process.order, own.process.number))
+    workers = [(own.process, own.host.worker) for own in ordered if own.host.worker]
+    ordered = [own for own in ordered if own.devices or not own.host.worker]
     clocks = align_clocks(ClockReading(own.process, own.ends) for own in ordered)
     ranks = rank_waits(ordered, clocks)
-    return Analysis(ordered, ranks, ranked_findings(ordered, ranks), _notes(ordered), clocks)
+    findings = ranked_findings(ordered, ranks, workers)
+    return Analysis(ordered, ranks, findings, _notes(ordered), clocks)
 
 
 def _notes(processes: Sequence[ProcessAnalysis]) -> list[str]:

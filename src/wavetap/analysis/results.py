@@ -4,6 +4,7 @@ A `ProcessAnalysis` needs no other process and no store, so ranks can be analyse
 and given to `analyze.merge`.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavetap.trace.processes import Process
+from wavetap.trace.python_stacks import Frame
 
 Integers = NDArray[np.int64]
 RangePath = tuple[str, ...]  # Outermost first. Empty outside every range.
+SampledStacks = Counter[tuple[Frame, ...]]  # Samples, by their own frames, outermost first.
 
 
 class Breakdown(NamedTuple):
@@ -47,6 +50,11 @@ class IdleTime(NamedTuple):
     # The gap in which it took longest.
     start_ns: int
     end_ns: int
+    # The gaps in which no other place of its cause took longer, so these add up. And a usual one.
+    led_gaps: int
+    usual_start_ns: int
+    usual_end_ns: int
+    holder: str | None = None  # In `DeviceAnalysis.shared`, the cause that has this time.
 
 
 class Latency(NamedTuple):
@@ -81,7 +89,9 @@ class DeviceAnalysis:
     steady: Breakdown  # After the warm-up.
     idle: list[IdleTime] = field(default_factory=list)  # Adds up to `whole.idle_ns`.
     # Host work whose idle time is put down to an earlier call. Curing either would gain it.
-    exposed: list[IdleTime] = field(default_factory=list)
+    shared: list[IdleTime] = field(default_factory=list)
+    # By cause and range, the host's samples that lie in gaps after the warm-up.
+    sampled: dict[tuple[str, RangePath], SampledStacks] = field(default_factory=dict)
     latency: Latency | None = None
     work: dict[int, WorkTotal] = field(default_factory=dict)  # By `gpu_work.Kind`.
 
@@ -95,6 +105,10 @@ class RangeTime(NamedTuple):
     gpu_ns: int  # With the ranges inside it.
     self_gpu_ns: int
     operations: int  # With the ranges inside it.
+
+
+# In place of a range's name.
+REPEATED_LAUNCHES = "(repeated launches)"
 
 
 @dataclass
@@ -184,6 +198,47 @@ class Clock(NamedTuple):
     correction_ns: int | None = None  # What they added to the offset by the wall clocks.
 
 
+class Compilation(NamedTuple):
+    start_ns: int
+    end_ns: int
+    compiler: str
+    site: str | None  # The line that called it.
+    is_repeat: bool = False  # The same compiler ran for that line in an earlier turn.
+    turn: int = 0  # Its step or, without steps, its own number.
+
+
+class Collections(NamedTuple):
+    """Python's garbage collections after the warm-up."""
+
+    recorded: int = 0
+    full: int = 0
+    total_ns: int = 0
+
+
+class LoaderWorker(NamedTuple):
+    parent_pid: int | None
+    first_ns: int
+    last_ns: int
+    samples: int
+    busy: int  # The samples in which it made a batch. The rest are of these.
+    blocked: int
+    runnable: int
+    stacks: SampledStacks | None
+
+
+@dataclass
+class HostActivity:
+    compilations: list[Compilation] = field(default_factory=list)
+    collections: Collections = field(default_factory=Collections)
+    # After the warm-up, about how long its launching threads waited, by `gil` and `cpu_starved`.
+    waits_ns: dict[str, int] = field(default_factory=dict)
+    gil_holders: SampledStacks = field(default_factory=Counter)
+    worker: LoaderWorker | None = None
+    # After the warm-up.
+    replays_graphs: bool = False
+    is_compiled: bool = False
+
+
 @dataclass
 class ProcessAnalysis:
     process: Process
@@ -196,6 +251,12 @@ class ProcessAnalysis:
     is_serialised: bool = False  # A profiler ran its kernels one at a time, to measure them.
     notes: list[str] = field(default_factory=list)
     ends: list[Ends] = field(default_factory=list)
+    host: HostActivity = field(default_factory=HostActivity)
+
+    @property
+    def has_results(self) -> bool:
+        """Beside those of a loader's worker, which only explain another process."""
+        return bool(self.ranges or self.memory or self.collectives or self.ends or self.notes)
 
     @property
     def has_warm_up(self) -> bool:
@@ -235,6 +296,9 @@ class Finding(NamedTuple):
     start_ns: int | None
     end_ns: int | None
     others: int = 0  # Further devices and processes with the same finding.
+    cause: str | None = None  # Of the idle time that it is about.
+    # Parts of the stake that another cause has too.
+    shared_ns: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """An analysis as flat tables. docs/analyze.md lists the columns."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -44,6 +44,7 @@ def idle_by_place(rows: Sequence[IdleTime]) -> list[IdleTime]:
         max(parts, key=lambda row: row.longest_ns)._replace(
             idle_ns=sum(row.idle_ns for row in parts),
             gaps=sum(row.gaps for row in parts),
+            led_gaps=sum(row.led_gaps for row in parts),
             calls=sum(row.calls for row in parts),
         )
         for parts in same.values()
@@ -81,6 +82,25 @@ def _idle(analysis: Analysis) -> Rows:
                     *(*_who(own.process), device.device, row.cause, _path(row.path), row.call),
                     *(row.site, row.idle_ns, row.gaps, row.longest_ns, row.start_ns, row.end_ns),
                 )
+
+
+@_table("host", "device cause range function line samples")
+def _host(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            counts: Counter[tuple[str, RangePath, str, str]] = Counter()
+            for (cause, path), stacks in device.sampled.items():
+                for frames, samples in stacks.items():
+                    counts[cause, path, frames[-1].function, frames[-1].place] += samples
+            for (cause, path, *frame), samples in sorted(counts.items(), key=lambda c: (-c[1], c)):
+                yield *_who(own.process), device.device, cause, _path(path), *frame, samples
+
+
+@_table("compilations", "compiler site repeat start_ns end_ns")
+def _compilations(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for start_ns, end_ns, *what, _ in own.host.compilations:
+            yield *_who(own.process), *what, start_ns, end_ns
 
 
 @_table("ranges", "range depth calls host_ns gpu_ns self_gpu_ns operations")

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from wavetap.analysis.findings.functions import hot_functions, samples_of
 from wavetap.analysis.findings.places import common_path, commonest, place
 from wavetap.analysis.findings.ranking import without_findings
 from wavetap.analysis.ranks.clocks import alignment_text
 from wavetap.analysis.results import (
     EARLIER_MEMORY,
+    REPEATED_LAUNCHES,
     RUNTIME_OWN,
     STATIC_VARIABLES,
     Analysis,
@@ -28,6 +30,7 @@ from wavetap.analysis.wording import (
     process_name,
     shortened,
 )
+from wavetap.schema.tables import HOST_SAMPLE_NS
 from wavetap.terminal.messages import printable
 from wavetap.terminal.tables import aligned_lines
 
@@ -52,6 +55,7 @@ def analysis_lines(analysis: Analysis, width: int) -> Iterator[str]:
         (f"Idle time{of}" + " after the warm-up" * focus.has_warm_up, _idle(focus)),
         (f"GPU time by range{of}", _ranges(focus)),
         (f"Steps{of}", _wrapped(_steps(focus), width)),
+        (f"Compiling and tuning{of}", _wrapped(_compilations(focus), width)),
         (f"Launch latency{of}", _wrapped(_latency(focus), width)),
         (f"Memory{of}", _wrapped(_memory(focus), width)),
     ]:
@@ -160,6 +164,9 @@ def _idle(own: ProcessAnalysis) -> Iterator[str]:
     for cause, idle_ns in times.most_common():
         words = commonest(causes[cause], "call"), path_name(common_path(causes[cause]))
         most = " in ".join(word for word in words if word)
+        hot = hot_functions(samples_of(device, cause) for device in own.devices)
+        if cause in ("host", "data_loading") and hot and hot[0].share > 0.5:
+            most = hot[0].name
         if idle_ns >= _LEAST_SHARE * times.total():
             rows.append([_share(idle_ns, times.total()), duration(idle_ns), CAUSES[cause], most])
     return _brief("idle", ["share", "idle", "cause", "mostly"], rows, len(times), 2)
@@ -191,9 +198,13 @@ def _steps(own: ProcessAnalysis) -> Iterator[str]:
         return
     durations = steps.duration_ns
     steady = durations[steps.is_steady]
+    is_inferred = steps.name == REPEATED_LAUNCHES
+    source = (
+        ", by the repetition of the launches" if is_inferred else f' of "{shortened(steps.name)}"'
+    )
     gpu_ns = float(np.median(steps.gpu_ns[steps.is_steady]))
     yield (
-        f'{len(durations):,} of "{shortened(steps.name)}". A steady one takes '
+        f"{len(durations):,}{source}. A steady one takes "
         f"{duration(float(np.median(steady)))} ({duration(steady.min())} to "
         f"{duration(steady.max())})"
         + (f", with {duration(gpu_ns)} of GPU work." if gpu_ns else ".")
@@ -205,7 +216,17 @@ def _steps(own: ProcessAnalysis) -> Iterator[str]:
         longest = outliers[np.argsort(-durations[outliers], kind="stable")[:3]]
         named = ", ".join(f"step {step} ({duration(durations[step])})" for step in longest)
         more = f", and {len(outliers) - len(longest):,} more" if len(outliers) > 3 else ""
-        yield f"Outliers: {named}{more}."
+        mean = duration(float(durations[steps.warm_up :].mean()))
+        yield f"Outliers: {named}{more}. With them, the mean is {mean}."
+
+
+def _compilations(own: ProcessAnalysis) -> Iterator[str]:
+    steady_ns = min((device.steady.start_ns for device in own.devices), default=0)
+    for when, is_early in [("In the warm-up", True), ("After the warm-up", False)]:
+        if some := [c for c in own.host.compilations if (c.start_ns < steady_ns) == is_early]:
+            total_ns = sum(each.end_ns - each.start_ns for each in some)
+            compilers = ", ".join(sorted({each.compiler for each in some}))
+            yield f"{when}: about {duration(total_ns + HOST_SAMPLE_NS * len(some))} ({compilers})."
 
 
 def _latency(own: ProcessAnalysis) -> Iterator[str]:

@@ -9,11 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 from wavetap.analysis.hardware.counters import counter_warnings, has_counters, streamed_counters
-from wavetap.analysis.summary.statistics import summarise
+from wavetap.analysis.summary.statistics import DeviceUse, summarise
 from wavetap.analysis.summary.text import device_lines, summary_lines
 from wavetap.analysis.wording import counted
 from wavetap.cli.counters_text import counter_lines, streamed_lines
 from wavetap.cli.record_exports import other_launches, write_exports
+from wavetap.cli.record_findings import QUICK_EVENTS, report_findings
 from wavetap.errors import WavetapError
 from wavetap.plan import domains
 from wavetap.plan.hardware import Hardware
@@ -53,11 +54,12 @@ def report(
     running = [header["pid"] for header in headers_in(folder) if header.is_live()]
     with closing(_read(folder)) as store:
         empty.remove_idle_helpers(store)
-        has_events = bool(event_counts(store))
-        if not has_events:
+        events, devices = event_counts(store).total(), list[DeviceUse]()
+        if not events:
             on_nothing()
         elif shows_results:
-            statistics = summarise(store)
+            statistics = summarise(store, events <= QUICK_EVENTS or "in_bursts" not in plan.domains)
+            devices += statistics.devices
             lines = [*device_lines(statistics.devices), *summary_lines(statistics, True, _width())]
             to_standard_error("\n".join([*lines, ""]))
         if plan.hardware.counters and not is_joined_later:
@@ -76,8 +78,10 @@ def report(
         company = f", beside {others} other recording{'s' * (others > 1)}" if others else ""
         warning = "; it is incomplete, see wavetap check" if is_incomplete else ""
         tell(f"recorded into {capture}{company}{warning}")
-        if has_events and set(plan.exports.formats) <= {"att"} and shows_results:
+        if events and set(plan.exports.formats) <= {"att"} and shows_results:
             tell(f"for a timeline: wavetap convert {shlex.quote(str(capture))} -f pftrace")
+        if not plan.hardware.requests():
+            report_findings(capture, folder, events, devices)
     elif running:
         tell(f"process {running[0]} runs on, and its later events go only into {capture}")
     elif is_incomplete:

@@ -56,7 +56,7 @@ _FILES = [
 _WHAT = [
     Option("--api-trace", "also every runtime call", is_own=True),
     Option("--kokkos-trace", "also Kokkos regions, and name kernels by their labels"),
-    Option("--python-stacks", "the Python stack of every launch, and not only in bursts", is_own=True),
+    Option("--python-stacks", "the Python stack of every launch, not only in bursts", is_own=True),
     Option("--pytorch-trace", "every PyTorch operator, and not only in bursts"),
     Option("--host-samples", "each thread's stack and state, and garbage collections", is_own=True),
     Option("--annotate-args", "also the arguments of HIP calls", variable="ANNOTATE_ARGS",

@@ -147,7 +147,9 @@ declare(
     arbiter_state:i8 memory_counters:u8""",
     link=_OF_DISPATCH,
 )
-declare("host_samples", Role.SAMPLE, "time_ns:i8 tid:i8 state:text python_stack:i8 python_line:text")
+declare(
+    "host_samples", Role.SAMPLE, "time_ns:i8 tid:i8 state:text python_stack:i8 python_line:text"
+)
 declare(
     "traced_instructions",
     Role.MEASUREMENT,

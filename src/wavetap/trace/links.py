@@ -18,6 +18,7 @@ from wavetap.schema.tables import (
 from wavetap.trace.enclosing import swept
 from wavetap.trace.pieces import pieces, span_of
 from wavetap.trace.store import Columns, Store
+from wavetap.trace.threads import thread_owners
 
 _LAUNCHED = [table.name for table in tables_of(*LAUNCHED)]
 _LINKING_BYTES = 500
@@ -33,8 +34,8 @@ def link_launches(store: Store) -> None:
     )
     if not any(store.rows(f"SELECT 1 FROM raw.{table} LIMIT 1") for table in _LAUNCHED):
         return
-    sources = {name: name for name in ("process", "correlation_id", "tid", "operation_count")}
-    sources |= {"launch_ns": "start_ns", "call_id": "id"}
+    sources = {name: name for name in ("process", "correlation_id", "operation_count")}
+    sources |= {"tid": "own_tid", "launch_ns": "start_ns", "call_id": "id"}
     sources |= {"range_id": "around_id", "range": "around_name"}
 
     def launches(batch: Columns) -> Columns:
@@ -47,8 +48,18 @@ def link_launches(store: Store) -> None:
             NULL AS operation_count FROM raw.regions
         WHERE kind = {store.text_id(RANGE)} AND category = {store.text_id(MARKER)}
           AND start_ns NOT NULL AND end_ns NOT NULL"""
-    moments = (_moments(store, piece) for piece in launch_pieces(store))
-    store.insert_all("launches", map(launches, swept(store, ranges, *moments)))
+    # The backward pass runs inside its caller's ranges. Those of several such threads do not nest.
+    store.database.execute(f"""
+        CREATE OR REPLACE TABLE raw.joined_threads AS
+        SELECT process, tid, owner FROM {thread_owners(store)} t WHERE is_backward
+        QUALIFY count(*) OVER (PARTITION BY process) = 1
+            OR NOT EXISTS (FROM ({ranges}) r WHERE (r.process, r.tid) = (t.process, t.tid))""")
+    queries = (
+        f"""SELECT * EXCLUDE (owner) REPLACE (coalesce(owner, tid) AS tid), tid AS own_tid
+        FROM ({rows}) LEFT JOIN raw.joined_threads USING (process, tid)"""
+        for rows in [ranges, *(_moments(store, piece) for piece in launch_pieces(store))]
+    )
+    store.insert_all("launches", map(launches, swept(store, *queries)))
 
 
 def launch_pieces(store: Store) -> list[str]:

@@ -10,13 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wavetap.schema.tables import CALL, OPERATOR
+from wavetap.trace.bursts import carry_origins
 from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.graphs import credit_replays
 from wavetap.trace.links import link_launches
 from wavetap.trace.python_stacks import own_frame, stacks_of
 from wavetap.trace.store import Store
 
-COLUMNS = {"operator": "INTEGER", "python_line": "INTEGER", "python_stack": "BIGINT"}
+COLUMNS = {
+    "operator": "INTEGER",
+    "python_line": "INTEGER",
+    "python_stack": "BIGINT",
+    "is_carried": "BOOLEAN",
+}
 TEXT_COLUMNS = ["operator", "python_line"]
 
 
@@ -42,9 +48,9 @@ def work_origin(store: Store) -> Origin:
     values |= {"range": "coalesce(l.range, t.range)", "range_id": "l.range_id"}
     if store.value("SELECT count(*) FROM raw.replays"):
         joins += " LEFT JOIN raw.replays replay ON replay.id = t.id"
-        values = {name: f"coalesce(replay.{name}, {sql})" for name, sql in values.items()} | {
-            "range_id": "if(replay.range IS NULL, l.range_id, replay.range_id)"
-        }
+        for name in ("operator", "python_line", "python_stack", "range"):
+            values[name] = f"coalesce(replay.{name}, {values[name]})"
+        values["range_id"] = "if(replay.range IS NULL, l.range_id, replay.range_id)"
     return Origin(joins, values)
 
 
@@ -73,13 +79,14 @@ def find_origins(store: Store) -> None:
     )
     store.database.execute(
         """CREATE TABLE raw.origins AS
-        SELECT process, correlation_id, operator, python_line, python_stack
+        SELECT process, correlation_id, operator, python_line, python_stack, false AS is_carried
         FROM (SELECT process, key AS correlation_id, name AS operator FROM raw.in_operators)
         FULL JOIN (SELECT process, correlation_id, min(python_stack) AS python_stack
                    FROM raw.python_calls GROUP BY ALL) USING (process, correlation_id)
         LEFT JOIN raw.python_lines USING (process, python_stack);
         DROP TABLE raw.in_operators"""
     )
+    carry_origins(store)
     credit_replays(store)
 
 

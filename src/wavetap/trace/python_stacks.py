@@ -16,7 +16,7 @@ _PLUMBING = re.compile(
     rf"""(^|-packages/)({_FRAMEWORKS})/ | /(py)?torch/torch/  # Kineto cuts sys.path off.
     | /lib(64)?/python3\.\d+t?/(?!(site|dist)-packages/)
     | ^(contextlib|functools|runpy|threading)\.py$
-    | ^<(frozen\ |eval_with_key) | /torchinductor_[^/]*/""",
+    | ^<(frozen\ |eval_with_key) | /torchinductor_[^/]*/ | /jax/_src/""",
     re.VERBOSE,
 )
 
@@ -59,13 +59,13 @@ def insert_stacks(store: Store, process: int, stacks: Mapping[int, Stack]) -> No
         store.insert_rows("python_frames", batch, process)
 
 
-def stacks_of(store: Store) -> Iterator[tuple[int, int, Stack]]:
-    """Each stack, after its process and its number."""
+def stacks_of(store: Store, wanted: str = "raw.python_calls") -> Iterator[tuple[int, int, Stack]]:
+    """Each stack that the rows of `wanted` name, after its process and its number."""
     texts = store.texts
     with store.database.cursor() as cursor:
         cursor.execute(
-            """SELECT process, python_stack, file, line, function FROM raw.python_frames
-            WHERE python_stack NOT NULL AND function NOT NULL
+            f"""SELECT process, python_stack, file, line, function FROM raw.python_frames
+            SEMI JOIN {wanted} USING (process, python_stack) WHERE function NOT NULL
             ORDER BY process, python_stack, depth"""
         )
         rows = itertools.chain.from_iterable(iter(lambda: cursor.fetchmany(10_000), []))

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-ctypes.CDLL(None).roctxMarkA(b"start")
+getattr(ctypes.CDLL(None), "roctxMarkA", len)(b"start")  # Nothing, without wavetap.
 
 
 def spin(seconds):
@@ -30,6 +30,19 @@ def shares():
         spin(0.03)
         doze(0.01)
     gc.collect()
+
+
+def hash_things(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        hash(bytes(100_000))
+
+
+def long_shares():
+    for _ in range(100):
+        spin(0.03)
+        doze(0.01)
+        hash_things(0.02)
 
 
 def contention():

@@ -38,13 +38,15 @@ auto& records = *new std::vector<Record>;
 auto& names = *new std::set<std::string>;
 auto& graphs = *new std::vector<std::vector<const char*>>;
 bool is_capturing;
+uint64_t busy_until;
 
-void add_kernel(const char* name, uint32_t correlation, uint32_t graph, uint32_t node) {
+void add_kernel(const char* name, uint32_t correlation, uint32_t graph, uint32_t node,
+                uint64_t length_ns = 100) {
   Record record;
   record.kernel = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL};
   record.kernel.name = name;
-  record.kernel.start = now();
-  record.kernel.end = record.kernel.start + 100;
+  record.kernel.start = std::max(now(), busy_until);
+  record.kernel.end = busy_until = record.kernel.start + length_ns;
   record.kernel.correlationId = correlation;
   record.kernel.graphId = graph;
   record.kernel.graphNodeId = uint64_t{graph} << 32 | node;
@@ -145,8 +147,19 @@ void launch(const char* name) {
     is_capturing ? graphs.back().push_back(kept) : add_kernel(kept, correlation, 0, 0);
   });
 }
+// It waits for its turn, and then takes that long. As on a GPU, the call takes a while, and longer
+// if the queue is full.
+void run(const char* name, int microseconds) {
+  make_call(kLaunch, [&](uint32_t correlation) {
+    for (uint64_t end = now() + 20'000; now() < end;) continue;
+    while (now() + 40'000'000 < busy_until) usleep(100);
+    add_kernel(names.insert(name).first->c_str(), correlation, 0, 0, microseconds * 1000ull);
+  });
+}
 void synchronize() {
-  make_call(kSynchronize, [](uint32_t) {});
+  make_call(kSynchronize, [](uint32_t) {
+    for (uint64_t time; (time = now()) < busy_until;) usleep((busy_until - time) / 1000);
+  });
 }
 void begin_capture() {
   make_call(kBegin, [](uint32_t) { graphs.emplace_back(), is_capturing = true; });

@@ -68,7 +68,9 @@ def waits_for_any_child():
     if os.fork() == 0:
         wavetap.mark("late")
         os._exit(5)
-    print(os.wait()[1], [len(list(os.scandir(f"/proc/self/{what}"))) for what in ("task", "fd")])
+    status = os.wait()[1]
+    assert len(os.listdir("/proc/self/task")) <= 2  # With the sampler's.
+    print(status, len(os.listdir("/proc/self/fd")))
     try:
         os.wait()
     except ChildProcessError:

@@ -4,10 +4,10 @@ joined to the thread that waits for it."""
 import re
 from collections import defaultdict
 
-from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.scratch import classify_names, has_table, make_table
+from wavetap.analysis.scratch import has_table, make_table
 from wavetap.schema.tables import MARKER, RANGE
 from wavetap.trace.store import Store
+from wavetap.trace.threads import thread_owners
 
 STEP_NAME = re.compile(
     r"\W*((train(ing)?|profiler|time|global|main)[ _.-]?)?(step|iter|iteration|batch|frame)"
@@ -25,23 +25,21 @@ LIBRARY_RANGE = re.compile(
     r"(aten|prims|autograd|torch|c10d|_c10d_functional|symm_mem|torchvision|FSDP|cub|thrust)::"
     r"|(nccl|rccl|gloo|ucc|mpi)[:A-Z]|Optimizer\.(?!step#)|enumerate\(Data|DistributedDataParallel\."
     r"|## Call CompiledFxGraph|Torch-Compiled Region|TorchDynamo |.*\(dynamo_timed\)$"
-    r"|\w+Backward(\d+|N)$|record_param_comms|(Thunk|XlaModule):"
+    r"|\w+Backward(\d+|N)$|record_param_comms|(Thunk|Xla\w+):"
 )
 LIBRARY_DOMAINS = ["NCCL", "NVSHMEM", "CCCL", "cuBLAS", "cuDNN", "TSL"]
 # What PyTorch's emit_nvtx adds to the name of each operator and range.
 _OPERATOR_DETAILS = re.compile(r", (seq|op_id) = -?\d.*", re.DOTALL)
-_HELPERS = ("pt_autograd", "pt_gloo")
-_HELPERS_WORK = ("autograd::engine", "torch::autograd::AccumulateGrad")
 _NUMBER = re.compile(r"\d+")
 # Fewer names that differ in a number, each used once, may well be different things.
 _LEAST_NUMBERED = 10
 
 
 def host_ranges(store: Store) -> str:
-    """A query for `process, tid, start_ns, end_ns, name, domain, id`."""
+    """A query for `process, tid, start_ns, end_ns, name, own_name, domain, id`."""
     return f"""(
         SELECT process, coalesce(owner, tid) AS tid, start_ns, end_ns, domain, id,
-               coalesce(family, name, {store.text_id("")}) AS name
+               name AS own_name, coalesce(family, name, {store.text_id("")}) AS name
         FROM {_pushed(store)} LEFT JOIN {numbered_names(store)} USING (process, name)
         LEFT JOIN {thread_owners(store)} USING (process, tid))"""
 
@@ -71,30 +69,3 @@ def numbered_names(store: Store) -> str:
             columns["name"] += names
             columns["family"] += [store.text_id(family)] * len(names)
     return make_table(store, "numbered_names", columns)
-
-
-def thread_owners(store: Store) -> str:
-    """A table of `process, tid, owner`.
-
-    `backward()` and gloo hand their work to another thread. The user's ranges are on the caller,
-    which is taken to be the thread that launches the most.
-    """
-    if not has_table(store, "thread_owners"):
-        helper_names = classify_names(
-            store, "helper_names", "raw.threads", lambda n: n.startswith(_HELPERS) or None
-        )
-        helper_work = classify_names(
-            store, "helper_work", "raw.regions", lambda n: n.startswith(_HELPERS_WORK) or None
-        )
-        store.database.execute(f"""
-            CREATE TABLE raw.thread_owners AS
-            WITH helpers AS (
-                SELECT process, tid FROM raw.threads SEMI JOIN {helper_names} USING (name)
-                UNION SELECT process, tid FROM raw.regions SEMI JOIN {helper_work} USING (name)
-                JOIN raw.processes USING (process) WHERE tid IS DISTINCT FROM pid),
-            callers AS (
-                SELECT process, arg_max(tid, (launches, -tid)) AS owner
-                FROM (SELECT process, tid, count(*) AS launches FROM {gpu_work(store)} GROUP BY ALL)
-                ANTI JOIN helpers USING (process, tid) GROUP BY process)
-            SELECT process, tid, owner FROM helpers JOIN callers USING (process)""")
-    return "raw.thread_owners"

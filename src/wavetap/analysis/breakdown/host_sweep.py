@@ -11,9 +11,9 @@ from wavetap.analysis.results import RangePath
 from wavetap.common.native import tools
 from wavetap.trace.store import Store
 
-GAP, RANGE, CALL, WORK = range(4)
+GAP, RANGE, EPISODE, CALL, WORK, SAMPLE = range(6)
 _COLUMNS = ["process", "tid", "start_ns", "type", "end_ns", "name", "kind", "launch_ns", "site"]
-_RESULT_WIDTHS = [2, 7, 13, 1]
+_RESULT_WIDTHS = [2, 7, 17, 6, 1]
 
 
 class Cause(IntEnum):
@@ -27,8 +27,13 @@ class Cause(IntEnum):
     HOST = 7
     STARTUP = 8
     QUEUED = 9
-    EXPOSED_HOST = 10
-    PAUSED = 11
+    PAUSED = 10
+    COMPILATION = 11
+    GARBAGE_COLLECTION = 12
+    DATA_LOADING = 13
+    LOADER_WORKERS = 14
+    GIL = 15
+    CPU_STARVED = 16
 
 
 class GapFlag(IntFlag):
@@ -44,8 +49,10 @@ class Swept(NamedTuple):
     paths: dict[int, RangePath]
     # process, path, site, calls, host_ns, operations, gpu_ns
     range_totals: list[list[int]]
-    # process, device, cause, path, call, site, is_steady, then the rest of an IdleTime
+    # process, device, the holder's cause, cause, path, call, site, then the rest of an IdleTime
     charges: list[list[int]]
+    # process, device, cause, path, stack, samples
+    samples: list[list[int]]
     folded_ranges: int
 
 
@@ -62,7 +69,7 @@ def sweep_threads(store: Store, queries: Sequence[str]) -> Swept:
         for batch in store.sorted_batches("process tid start_ns type -end_ns", *queries):
             columns = np.array([batch[name].ctypes.data for name in _COLUMNS], np.uintp)
             tools().wavetap_host_add(sweep, len(batch["type"]), columns.ctypes.data)
-        nodes, totals, charges, folded = (
+        nodes, totals, charges, samples, folded = (
             _result(sweep, which, width) for which, width in enumerate(_RESULT_WIDTHS)
         )
     finally:
@@ -70,7 +77,7 @@ def sweep_threads(store: Store, queries: Sequence[str]) -> Swept:
     paths: dict[int, RangePath] = {-1: ()}
     for number, (parent, name) in enumerate(nodes):
         paths[number] = (*paths[parent], store.texts[name])
-    return Swept(paths, totals, charges, folded[0][0])
+    return Swept(paths, totals, charges, samples, folded[0][0])
 
 
 def _result(sweep: int, which: int, width: int) -> list[list[int]]:

@@ -6,14 +6,16 @@ from collections import defaultdict
 from wavetap.analysis.breakdown import host_sweep
 from wavetap.analysis.breakdown.device_time import GAPS
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, thread_owners
+from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME
 from wavetap.analysis.breakdown.host_sweep import Cause, GapFlag, Swept, rows_of
+from wavetap.analysis.breakdown.sampled_stacks import with_frames
 from wavetap.analysis.breakdown.sites import with_site
-from wavetap.analysis.results import IdleTime
+from wavetap.analysis.results import IdleTime, RangePath, SampledStacks
 from wavetap.analysis.scratch import classify_names, make_table, text_of
 from wavetap.schema.tables import CALL, LATEST_TIME
 from wavetap.trace.origins import call_origin
 from wavetap.trace.store import Store
+from wavetap.trace.threads import thread_owners
 
 _API = r"(cuda|cu|hip)(Ext|Drv|Hcc)?"
 _CALL_CAUSES = [
@@ -21,6 +23,7 @@ _CALL_CAUSES = [
     for pattern, cause in [
         (rf"{_API}\w*Synchronize|hsa_(amd_)?signal_wait", Cause.SYNC),
         (rf"{_API}(Memcpy|MemPrefetch)|hsa_memory_copy", Cause.COPY),
+        (rf"{_API}(Module|Library)Load", Cause.COMPILATION),
         (rf"{_API}((Module|Graph)?Launch|Memset)", Cause.LAUNCH),
         (
             rf"{_API}(Mem)?(Host)?(Malloc|Alloc|Free|Register|Unregister)|hsa_\w+_(allocate|free)$"
@@ -49,16 +52,35 @@ def idle_rows(store: Store) -> list[str]:
 def idle_times(store: Store, swept: Swept) -> dict[tuple[int, int], list[IdleTime]]:
     """By process and device, the longest first."""
     found = defaultdict(list)
-    for process, device, cause, path, call, site, is_steady, *totals in swept.charges:
+    for process, device, holder, cause, path, call, site, is_steady, *totals in swept.charges:
         place = swept.paths[path], text_of(store, call), text_of(store, site)
-        row = IdleTime(Cause(cause).name.lower(), *place, bool(is_steady), *totals)
+        row = IdleTime._make([_name(cause), *place, bool(is_steady), *totals, _name(holder)])
         found[process, device].append(row)
     return {key: sorted(rows, key=_longest_first) for key, rows in found.items()}
 
 
+def samples_in_gaps(
+    store: Store, swept: Swept
+) -> dict[tuple[int, int], dict[tuple[str, RangePath], SampledStacks]]:
+    """By process and device, and then by cause and range."""
+    counts = (
+        ((process, device, Cause(cause).name.lower(), swept.paths[path]), process, stack, samples)
+        for process, device, cause, path, stack, samples in swept.samples
+    )
+    found: dict[tuple[int, int], dict[tuple[str, RangePath], SampledStacks]] = defaultdict(dict)
+    for (process, device, cause, path), stacks in with_frames(store, counts).items():
+        found[process, device][cause, path] = stacks
+    return found
+
+
+def _name(cause: int) -> str | None:
+    return None if cause < 0 else Cause(cause).name.lower()
+
+
 def _longest_first(row: IdleTime) -> tuple[object, ...]:
     # Ties go by texts, whose ids depend on what else is in the store.
-    return -row.idle_ns, row.start_ns, row.cause, row.path, row.call or "", row.site or ""
+    texts = row.cause, row.path, row.call or "", row.site or "", row.holder or ""
+    return -row.idle_ns, row.start_ns, *texts, row.is_steady
 
 
 def _gaps(store: Store) -> str:

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 
 from wavetap.analysis.breakdown import host_sweep
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, host_ranges, thread_owners
+from wavetap.analysis.breakdown.host_ranges import COLLECTIVE_NAME, host_ranges
 from wavetap.analysis.breakdown.host_sweep import Cause, Swept, rows_of
 from wavetap.analysis.results import RangePath, RangeTime
 from wavetap.analysis.scratch import classify_names
 from wavetap.trace.store import Store
+from wavetap.trace.threads import thread_owners
 
 _SETTING_UP = re.compile(
     r"ncclComm(Init|Split|Destroy|Finalize)"
@@ -43,13 +44,14 @@ def range_rows(store: Store) -> list[str]:
     return [ranges, work]
 
 
+def _range_cause(name: str) -> Cause | None:
+    if name.startswith("enumerate(Data"):
+        return Cause.LOADER_WORKERS if "MultiProcessing" in name else Cause.DATA_LOADING
+    return Cause.COLLECTIVE if COLLECTIVE_NAME.fullmatch(name) else None
+
+
 def _with_causes(store: Store) -> str:
-    collectives = classify_names(
-        store,
-        "collective_ranges",
-        host_ranges(store),
-        lambda name: Cause.COLLECTIVE if COLLECTIVE_NAME.fullmatch(name) else None,
-    )
+    causes = classify_names(store, "range_causes", host_ranges(store), _range_cause)
     setting_up = classify_names(
         store,
         "setup_ranges",
@@ -59,7 +61,7 @@ def _with_causes(store: Store) -> str:
     rare = f"""(SELECT process, name, class AS rare_class
         FROM {host_ranges(store)} JOIN {setting_up} USING (name)
         GROUP BY ALL HAVING count(*) < 3)"""
-    return f"""{host_ranges(store)} LEFT JOIN {collectives} USING (name)
+    return f"""{host_ranges(store)} LEFT JOIN {causes} USING (name)
         LEFT JOIN {rare} USING (process, name)"""
 
 

@@ -1,9 +1,12 @@
-"""Finds each process's steps from a repeated range, and sets warm-up and outliers apart."""
+"""Finds each process's steps, and sets warm-up and outliers apart."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
+from wavetap.analysis.breakdown.compilations import Compilations, find_compilations
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import (
     COLLECTIVE_NAME,
@@ -12,10 +15,14 @@ from wavetap.analysis.breakdown.host_ranges import (
     STEP_NAME,
     host_ranges,
 )
-from wavetap.analysis.results import Integers, Steps
+from wavetap.analysis.breakdown.repetition import repeated_launches
+from wavetap.analysis.results import REPEATED_LAUNCHES, Compilation, Integers, Steps
 from wavetap.analysis.scratch import make_table, runs_of
 from wavetap.analysis.shares import shares
 from wavetap.errors import WavetapError
+from wavetap.schema.tables import CALL, OPERATOR
+from wavetap.trace.bursts import in_bursts
+from wavetap.trace.calls import names_like
 from wavetap.trace.store import Store
 
 # In the whole trace, which bounds the memory.
@@ -27,18 +34,47 @@ _DEVIATION_PER_MAD = 1.4826
 # A range that is not named like a step is one only if this share of the launches comes in turns
 # whose size is within that fraction of the usual.
 _ALIKE_SHARE, _ALIKE_FRACTION = 2 / 3, 0.25
+_LEAD_IN = 2
+
+# By process: a name, and when the host began and ended each step.
+_Bounds = dict[int, tuple[str, Integers, Integers]]
 
 
 def require_steps(name: str | None, are_found: bool) -> None:
     if name is not None and not are_found:
         raise WavetapError(
-            f"no range named {name!r} is repeated on a thread, up to {_MOST_STEPS:,} times in all"
+            f"no range, operator or call named {name!r} is repeated on a thread, up to "
+            f"{_MOST_STEPS:,} times in all"
         )
 
 
-def find_steps(store: Store, name: str | None = None, files: int | None = None) -> dict[int, Steps]:
-    """By process. `name` is the range that makes a step, where the guess is not wanted."""
-    chosen = _choose_ranges(store, name, shares(store, _MOST_STEPS, files))
+def marked_steps(store: Store, name: str | None = None) -> dict[int, Steps]:
+    """By process, those that a range or `name` marks. Changed kernels leave these the same."""
+    return _marked(store, name, shares(store, _MOST_STEPS, None), find_compilations(store))
+
+
+def find_steps(
+    store: Store, name: str | None, files: int | None, compilations: Compilations
+) -> dict[int, Steps]:
+    """By process. `name` is what makes a step, where the guess is not wanted."""
+    most = shares(store, _MOST_STEPS, files)
+    found = _marked(store, name, most, compilations)
+    if name is None:
+        named_so = f"(FROM {host_ranges(store)} WHERE name = {store.text_id(_PROFILER_STEP)})"
+        rest = store.rows(
+            f"SELECT DISTINCT process FROM {gpu_work(store)} ANTI JOIN {named_so} USING (process)"
+        )
+        edges = repeated_launches(store, {p for (p,) in rest} - found.keys(), compilations, most)
+        bounds = {process: (REPEATED_LAUNCHES, *own) for process, own in edges.items()}
+        found |= _with_work(store, bounds, compilations)
+    return found
+
+
+def _marked(
+    store: Store, name: str | None, most: dict[int, int], compilations: Compilations
+) -> dict[int, Steps]:
+    source = host_ranges(store) if name is None else _named(store, name)
+    chosen = _choose_ranges(store, source, name, most)
     table = make_table(
         store,
         "step_names",
@@ -49,26 +85,62 @@ def find_steps(store: Store, name: str | None = None, files: int | None = None) 
         },
     )
     # Of ranges inside one of the same name, only the outermost is a step.
-    store.database.execute(f"""
-        CREATE OR REPLACE TABLE raw.steps AS SELECT process, start_ns, end_ns
-        FROM {host_ranges(store)} SEMI JOIN {table} USING (process, tid, name)
+    columns = store.database.sql(f"""
+        SELECT process, start_ns, end_ns FROM {source} SEMI JOIN {table} USING (process, tid, name)
         QUALIFY end_ns > coalesce(max(end_ns) OVER (
             PARTITION BY process ORDER BY start_ns, end_ns DESC
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), -1)
-        ORDER BY process, end_ns""")
-    columns = store.database.sql("FROM raw.steps ORDER BY process, end_ns").fetchnumpy()
+        ORDER BY process, end_ns""").fetchnumpy()
     processes, starts, ends = (np.asarray(column, np.int64) for column in columns.values())
     rows = {p: slice(*np.searchsorted(processes, [p, p + 1])) for p in chosen}
-    work = _work_of_steps(store, rows, starts, ends)
-    found = {
-        process: _steps(store.texts[chosen[process][1]], starts[own], ends[own], work[:, own])
-        for process, own in rows.items()
-    }
+    bounds = {p: (store.texts[chosen[p][1]], starts[own], ends[own]) for p, own in rows.items()}
     return {
         process: steps
-        for process, steps in found.items()
+        for process, steps in _with_work(store, bounds, compilations).items()
         if len(steps.end_ns) > 1 and (name or STEP_NAME.fullmatch(steps.name) or _are_alike(steps))
     }
+
+
+def _named(store: Store, name: str) -> str:
+    """Like `host_ranges`: the ranges that match, or else the operators and calls, all named so."""
+    every = host_ranges(store)  # It adds the names of families.
+    matching = names_like(store, "(?s)" + ".*".join(map(re.escape, name.split("*"))))
+    columns = (
+        f"process, tid, start_ns, end_ns, NULL::INTEGER AS domain, {store.text_id(name)} AS name"
+    )
+    ranges = f"""(SELECT {columns} FROM {every} r
+        WHERE r.name IN {matching} OR own_name IN {matching})"""
+    if store.rows(f"SELECT 1 FROM {ranges} LIMIT 1"):
+        return ranges
+    calls = f"""raw.regions r WHERE kind = {store.text_id(CALL)} AND r.name IN {matching}
+        AND start_ns >= 0 AND end_ns >= start_ns"""
+    if (partial := in_bursts(store)) and store.rows(
+        f"""SELECT 1 FROM {calls} AND category = {store.text_id(OPERATOR)}
+        AND process IN {partial} LIMIT 1"""
+    ):
+        raise WavetapError(
+            f"--step {name}: operators were recorded only in bursts; record with --pytorch-trace"
+        )
+    return f"(SELECT {columns} FROM {calls})"
+
+
+def _with_work(store: Store, bounds: _Bounds, compilations: Compilations) -> dict[int, Steps]:
+    """A step has what was launched since the one before."""
+    work = {process: np.zeros((3, len(ends)), np.int64) for process, (*_, ends) in bounds.items()}
+    launched = f"""SELECT process, coalesce(launch_ns, start_ns) AS launch_ns, start_ns, end_ns
+        FROM {gpu_work(store)}
+        SEMI JOIN {make_table(store, "stepping", {"process": list(bounds)})} USING (process)"""
+    for batch in store.batches(launched):
+        order = np.argsort(batch["process"], kind="stable")
+        for (process,), part in runs_of({k: v[order] for k, v in batch.items()}, "process"):
+            (_, starts, ends), launch_ns = bounds[process], part["launch_ns"]
+            inside = (launch_ns >= starts[0]) & (launch_ns < ends[-1])
+            step = np.searchsorted(ends, launch_ns[inside], "right")
+            start_ns, end_ns = part["start_ns"][inside], part["end_ns"][inside]
+            np.add.at(work[process][0], step, 1)
+            np.add.at(work[process][1], step, end_ns - start_ns)
+            np.maximum.at(work[process][2], step, end_ns)
+    return {p: _steps(*own, work[p], compilations.get(p, [])) for p, own in bounds.items()}
 
 
 def _are_alike(steps: Steps) -> bool:
@@ -81,7 +153,7 @@ def _are_alike(steps: Steps) -> bool:
 
 
 def _choose_ranges(
-    store: Store, wanted: str | None, most: dict[int, int]
+    store: Store, source: str, wanted: str | None, most: dict[int, int]
 ) -> dict[int, tuple[int, int]]:
     """For each process, a thread and a name."""
     candidates = defaultdict(list)
@@ -89,7 +161,7 @@ def _choose_ranges(
     ranges = store.rows(
         f"""SELECT process, tid, name, count(*), sum(end_ns - start_ns), min(start_ns), max(end_ns),
             bool_or(domain IN ({libraries}))
-        FROM {host_ranges(store)} WHERE tid NOT NULL GROUP BY ALL
+        FROM {source} WHERE tid NOT NULL GROUP BY ALL
         HAVING count(*) > 1 OR name = {store.text_id(_PROFILER_STEP)}"""
     )
     # What repeats inside the profiler's only step is a part of it.
@@ -131,27 +203,9 @@ def _choose_ranges(
     return {process: (tid, name) for process, (*_, tid, name) in best.items()}
 
 
-def _work_of_steps(
-    store: Store, rows: dict[int, slice], starts: Integers, ends: Integers
-) -> Integers:
-    """For each step: the count, time and last end of what was launched since the step before."""
-    work = np.zeros((3, len(ends)), np.int64)
-    launched = f"""SELECT process, coalesce(launch_ns, start_ns) AS launch_ns, start_ns, end_ns
-        FROM {gpu_work(store)} SEMI JOIN raw.step_names USING (process)"""
-    for batch in store.batches(launched):
-        order = np.argsort(batch["process"], kind="stable")
-        for (process,), part in runs_of({k: v[order] for k, v in batch.items()}, "process"):
-            own, launch_ns = rows[process], part["launch_ns"]
-            inside = (launch_ns >= starts[own][0]) & (launch_ns < ends[own][-1])
-            step = own.start + np.searchsorted(ends[own], launch_ns[inside], "right")
-            start_ns, end_ns = part["start_ns"][inside], part["end_ns"][inside]
-            np.add.at(work[0], step, 1)
-            np.add.at(work[1], step, end_ns - start_ns)
-            np.maximum.at(work[2], step, end_ns)
-    return work
-
-
-def _steps(name: str, starts: Integers, ends: Integers, work: Integers) -> Steps:
+def _steps(
+    name: str, starts: Integers, ends: Integers, work: Integers, compiling: Sequence[Compilation]
+) -> Steps:
     # PyTorch's profiler opens one more step as it stops.
     count = len(ends) - int(work[0, -1] == 0 and work[0, :-1].all() and len(ends) > 1)
     starts, ends, (operations, gpu_ns, done_ns) = starts[:count], ends[:count], work[:, :count]
@@ -164,6 +218,10 @@ def _steps(name: str, starts: Integers, ends: Integers, work: Integers) -> Steps
     is_warm_up = is_unusual & (durations > median)
     # The first lacks whatever comes between two ranges, which may be most of a step.
     is_warm_up[0] |= is_unusual[0] or 2 * durations[0] < median
+    # A compiler may wait for a few steps before it begins.
+    for step in np.searchsorted(ends, [each.start_ns for each in compiling]).tolist():
+        if step < count and is_warm_up[step] and np.count_nonzero(~is_warm_up[:step]) <= _LEAD_IN:
+            is_warm_up[:step] |= not is_warm_up[step:].all()
     warm_up = int(np.argmin(is_warm_up))
     is_unusual[:warm_up] = False
     return Steps(

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.host_ranges import host_ranges, thread_owners
-from wavetap.analysis.breakdown.steps import find_steps, require_steps
+from wavetap.analysis.breakdown.host_ranges import host_ranges
+from wavetap.analysis.breakdown.steps import marked_steps, require_steps
 from wavetap.analysis.diff.lengths import (
     compared_steps,
     is_outside_later_steps,
@@ -37,6 +37,7 @@ from wavetap.common.tally import Tally
 from wavetap.schema.tables import ASYNC_RANGE, MARKER
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
+from wavetap.trace.threads import thread_owners
 
 # What is assumed, as standard deviations. The host's share of a GPU program varies the most.
 _RUN_NOISE, _LAUNCHING_RUN_NOISE, _ELAPSED_RUN_NOISE = 0.006, 0.02, 0.03
@@ -60,7 +61,7 @@ def measure(
     store: Store, step_name: str | None, kept: Mapping[str, range] | None = None
 ) -> MeasuredRun:
     """`kept` says which steps of each name count. The later ones are cut out of the run."""
-    steps = find_steps(store, step_name)
+    steps = marked_steps(store, step_name)
     require_steps(step_name, bool(steps))
     later = later_steps(store, steps, kept := kept or {})
     steps = {p: replace(own, warm_up=compared_steps(own, kept).start) for p, own in steps.items()}

@@ -1,18 +1,22 @@
 """Gathers what the rules find, makes one of what several processes share, and ranks it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
-from wavetap.analysis.findings.device_rules import device_findings, idle_for
+from wavetap.analysis.findings.device_rules import device_findings
+from wavetap.analysis.findings.host_rules import Workers, host_findings
 from wavetap.analysis.findings.run_rules import leak_findings, outlier_findings, rank_findings
+from wavetap.analysis.findings.stakes import idle_for
 from wavetap.analysis.results import Analysis, Finding, ProcessAnalysis, RankWaits
-from wavetap.analysis.wording import SERIALISED
+from wavetap.analysis.wording import SERIALISED, duration
 
 _MOST_FINDINGS = 8
+_NEVER_WANTED = "data_loading", "garbage_collection", "gil", "cpu_starved"
+_HEAVY_PERCENT, _SAME_STAKE = 25, 0.8
 
 
 def ranked_findings(
-    processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits]
+    processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits], workers: Workers
 ) -> list[Finding]:
     waits = {(rank.process, rank.device): rank.wait_ns for rank in ranks}
     found = []
@@ -21,7 +25,10 @@ def ranked_findings(
             finding
             for device in analysis.devices
             if not analysis.is_serialised
-            for finding in device_findings(analysis, device, waits)
+            for finding in [
+                *device_findings(analysis, device, waits),
+                *host_findings(analysis, device, workers),
+            ]
         ]
         found += [*_with_leaks(analysis, own), *outlier_findings(analysis, own)]
     across_ranks = rank_findings(processes, ranks, found)
@@ -43,7 +50,49 @@ def ranked_findings(
             ]
         )
 
-    return sorted([*across_ranks, *merged], key=order)[:_MOST_FINDINGS]
+    ranked = sorted([*across_ranks, *merged], key=order)
+    return _with_overlaps(_with_ties_settled(ranked)[:_MOST_FINDINGS])
+
+
+def _sharers(findings: Sequence[Finding]) -> Iterator[tuple[int, int, int]]:
+    """The places of a finding and of one that has some of its stake too, and how much."""
+    for own, finding in enumerate(findings):
+        for cause, shared_ns in finding.shared_ns:
+            for place, other in enumerate(findings):
+                is_there = (other.process, other.device) == (finding.process, finding.device)
+                if is_there and other.cause == cause:
+                    yield own, place, min(shared_ns, other.stake_ns)
+
+
+def _with_ties_settled(ranked: list[Finding]) -> list[Finding]:
+    """A cure for either of two may gain the same. The fault is then the one that came first and
+    exposed the other, unless that is a heavy loader or collector."""
+    for own, place, shared_ns in _sharers(ranked):
+        finding, holder = ranked[own], ranked[place]
+        if shared_ns < _SAME_STAKE * max(finding.stake_ns, holder.stake_ns):
+            continue
+        is_heavy = finding.stake_percent >= _HEAVY_PERCENT and finding.kind in _NEVER_WANTED
+        if is_heavy != (own < place):
+            ranked[own], ranked[place] = holder, finding
+        break
+    return ranked
+
+
+def _with_overlaps(ranked: list[Finding]) -> list[Finding]:
+    shared: dict[int, Counter[int]] = defaultdict(Counter)
+    for one, other, shared_ns in _sharers(ranked):
+        shared[one][other] += shared_ns
+        shared[other][one] += shared_ns
+    for own, partners in shared.items():
+        stake_ns = ranked[own].stake_ns
+        if parts := [
+            f"{duration(min(shared_ns, stake_ns))} with finding {partner + 1}"
+            for partner, shared_ns in sorted(partners.items())
+            if 20 * shared_ns >= min(stake_ns, ranked[partner].stake_ns)
+        ]:
+            overlap = f" The stake overlaps: {', and '.join(parts)}."
+            ranked[own] = ranked[own]._replace(evidence=ranked[own].evidence + overlap)
+    return ranked
 
 
 def without_findings(analysis: Analysis) -> str:
@@ -59,8 +108,8 @@ def without_findings(analysis: Analysis) -> str:
     if idle_share <= 0.5:
         return "No findings."
     return (
-        f"No findings. The GPU is idle for {idle_share:.1%} of the time, but in start-up, or in "
-        "gaps too few or too short to judge by. A longer run would say more."
+        f"No findings. The GPU is idle for {idle_share:.1%} of the time, but in start-up, in "
+        "compiling, or in gaps too few or too short to judge by. A longer run would say more."
     )
 
 

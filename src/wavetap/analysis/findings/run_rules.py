@@ -1,19 +1,36 @@
 """The findings about memory, unusual steps and ranks."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from wavetap.analysis.findings.device_rules import (
+from wavetap.analysis.findings.functions import hot_functions, listed, samples_of
+from wavetap.analysis.findings.places import place
+from wavetap.analysis.findings.stakes import (
     COST_SHARE,
     FAULT_SHARE,
     LEAST_REPEATS,
     LEAST_STAKE_NS,
+    SET_APART,
     judged_time,
 )
-from wavetap.analysis.findings.places import place
-from wavetap.analysis.results import Finding, ProcessAnalysis, RankWaits
-from wavetap.analysis.wording import amount, counted, duration, kernel_name, process_name, shortened
+from wavetap.analysis.results import (
+    REPEATED_LAUNCHES,
+    Finding,
+    IdleTime,
+    ProcessAnalysis,
+    RankWaits,
+)
+from wavetap.analysis.wording import (
+    CAUSES,
+    amount,
+    counted,
+    duration,
+    kernel_name,
+    process_name,
+    shortened,
+)
 
 _LEAST_LEAK_BYTES = 8 << 20
 # A pool that is settling grows less and less. A leak adds about a quarter in each quarter.
@@ -73,8 +90,18 @@ def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> It
         return
     worst = slow[durations[slow].argmax()]
     start_ns, end_ns = int(steps.start_ns[worst]), int(steps.end_ns[worst])
-    if any(start_ns <= (f.start_ns or 0) <= end_ns and 2 * f.stake_ns > stake_ns for f in others):
+    cause, rows = _slowed_by(analysis, start_ns, end_ns, durations[worst] - usual_ns)
+    if cause in SET_APART or any(
+        2 * f.stake_ns > stake_ns and (f.cause == cause or start_ns <= (f.start_ns or 0) <= end_ns)
+        for f in others
+    ):
         return  # That finding says why.
+    functions = hot_functions(
+        samples_of(device, cause, {row.path for row in rows}) for device in analysis.devices
+    )
+    where = f"step {worst}" + f' of range "{shortened(steps.name)}"' * (
+        steps.name != REPEATED_LAUNCHES
+    )
     more_gpu_ns = steps.gpu_ns[worst] - np.median(steps.gpu_ns[steps.is_steady])
     works_more = 2 * more_gpu_ns > durations[worst] - usual_ns
     yield Finding(
@@ -84,16 +111,31 @@ def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> It
         float(100 * stake_ns / wall_ns),
         f"{len(slow):,} of {counted(len(durations) - steps.warm_up, 'step')} took up to "
         f"{duration(durations[worst])}, where {duration(usual_ns)} is usual. In the slowest, the "
-        f"GPU {'had more to do' if works_more else 'waited'}.",
-        f'step {worst} of range "{shortened(steps.name)}", counting from 0',
+        f"GPU {'had more to do' if works_more else 'waited'}"
+        + (f", mostly for {CAUSES[cause]}." if cause and not works_more else "."),
+        f"{where}, counting from 0" + (f": {listed(functions)}" if functions else ""),
         "Look for evaluation, larger inputs or autotuning in those steps."
         if works_more
-        else "Look for checkpoints, logging, garbage collection or recompilation in those steps.",
+        else "Look for checkpoints, logging or the start of an epoch in those steps.",
         analysis.process,
         None,
         start_ns,
         end_ns,
     )
+
+
+def _slowed_by(
+    analysis: ProcessAnalysis, start_ns: int, end_ns: int, excess_ns: int
+) -> tuple[str, list[IdleTime]]:
+    """The cause that took over half of a step's excess, if one did, and its rows."""
+    same = defaultdict(list)
+    for device in analysis.devices:
+        for row in (*device.idle, *device.shared):
+            if start_ns <= (row.start_ns + row.end_ns) // 2 <= end_ns:
+                same[row.cause].append(row)
+    times = {cause: sum(row.longest_ns for row in rows) for cause, rows in same.items()}
+    cause = max(times, key=times.__getitem__, default="")
+    return (cause, same[cause]) if 2 * times.get(cause, 0) > excess_ns else ("", [])
 
 
 def rank_findings(

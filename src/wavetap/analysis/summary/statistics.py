@@ -19,6 +19,7 @@ from wavetap.schema.tables import (
     Table,
     tables_of,
 )
+from wavetap.trace.bursts import IN_BURSTS, in_bursts
 from wavetap.trace.overlong import OVERLAP_SLACK_NS, believable, may_overrun
 from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
@@ -112,8 +113,9 @@ class Durations(NamedTuple):
     devices: Sequence[DeviceUse] = ()
 
 
-def summarise(store: Store) -> Summary:
-    tally = _tallied(store)
+def summarise(store: Store, by_origin: bool = True) -> Summary:
+    """`by_origin` adds the work by operator and by line, which takes many times as long."""
+    tally = _tallied(store, by_origin)
     return Summary(tally, store.texts, _device_use(store, tally))
 
 
@@ -137,7 +139,7 @@ def summarise_parts(parts: Iterable[Durations]) -> Summary:
     return Summary(tally, table, devices)
 
 
-def _tallied(store: Store) -> Tally:
+def _tallied(store: Store, by_origin: bool = True) -> Tally:
     """Durations by category and name, and the intervals of work by process and device."""
     tally, work = Tally(), tables_of(Role.WORK)
     for table in work:
@@ -150,9 +152,11 @@ def _tallied(store: Store) -> Tally:
     for table in tables_of(*EVENTS):
         if table.role is not Role.WORK:
             _add(tally, store, table)
-    for query in durations_by_origin(store):
+    for query in durations_by_origin(store) if by_origin else ():
         for batch in store.batches(query):
             tally.add_durations(*batch.values())
+    if in_bursts(store):
+        store.notice(IN_BURSTS)
     return tally
 
 

@@ -19,6 +19,7 @@ _TITLES = {
     BY_OPERATOR: "GPU work by operator",
     BY_LINE: "GPU work by Python line",
     "cpu_op": "Operators on the host",
+    "gc": "Garbage collections",
     "marker": "Ranges and marks",
     "cuda_runtime": "CUDA runtime calls",
     "cuda_driver": "CUDA driver calls",

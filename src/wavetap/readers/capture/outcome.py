@@ -32,9 +32,11 @@ def report_outcome(
     notices: list[str],
     open_ranges: int,
     unfinished_work: int,
+    has_markers: bool,
 ) -> None:
     """`facts` are the process's own properties."""
-    outcome = Outcome(wants_kernels="kernel" in recorded_domains(reading.path))
+    domains = recorded_domains(reading.path)
+    outcome = Outcome(wants_kernels="kernel" in domains)
     outcome.ending, outcome.exit_status = _ending(reading.path, header, facts)
     is_closed = outcome.ending in _CLOSINGS
     outcome.is_partial = is_closed or bool(facts.get("partial"))
@@ -42,7 +44,11 @@ def report_outcome(
 
     found = []
     if cause := _abrupt_end(outcome.ending, "backend" in facts and not header["last_flush_ns"]):
-        found.append(Remark(cause))
+        # Pools end their workers with a signal, and we only watched those. The launcher notes the
+        # signal that ends the program itself.
+        is_watched = "in_bursts" in domains and "backend" not in facts and not has_markers
+        is_helper = is_watched and header["ending"] != CONSTANTS["ending_signal"]
+        found.append(Remark(cause, is_fault=not is_helper))
     for name, text, count in _losses(header):
         # Every run with stochastic sampling has invalid samples.
         is_fault = name != "pc_sample_invalid" and not (

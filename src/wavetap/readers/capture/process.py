@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.readers.capture.host_samples import read_host_samples
 from wavetap.common.coded import numbered
 from wavetap.common.files import seekable_file
 from wavetap.common.symbols import demangle
@@ -21,6 +20,7 @@ from wavetap.readers.capture.file import (
     read_header,
 )
 from wavetap.readers.capture.hardware import read_hardware, saved_code_objects
+from wavetap.readers.capture.host_samples import read_host_samples
 from wavetap.readers.capture.kernel_samples import read_kernel_samples
 from wavetap.readers.capture.launch import recorded_naming
 from wavetap.readers.capture.outcome import report_outcome
@@ -301,6 +301,7 @@ class _ProcessReader:
             self._facts.notices,
             open_ranges=sum(len(columns["id"]) for _, columns in self._open_ranges),
             unfinished_work=self._unfinished_work,
+            has_markers=any(map(self._file.chunks.get, ("Range", "AsyncRange", "Mark"))),
         )
 
 

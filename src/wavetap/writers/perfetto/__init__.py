@@ -7,6 +7,7 @@ from wavetap.writers import WriteOptions
 from wavetap.writers.output import Outputs
 from wavetap.writers.perfetto.counters import write_counters
 from wavetap.writers.perfetto.encoder import Encoder
+from wavetap.writers.perfetto.samples import sample_sources
 from wavetap.writers.perfetto.slices import write_slices
 from wavetap.writers.perfetto.sources import slice_sources
 from wavetap.writers.perfetto.tracks import Tracks
@@ -14,7 +15,7 @@ from wavetap.writers.perfetto.tracks import Tracks
 
 def write(store: Store, outputs: Outputs, options: WriteOptions) -> None:
     tracks = Tracks(store, options)
-    sources = slice_sources(store, tracks, options)
+    sources = [*slice_sources(store, tracks, options), *sample_sources(store, tracks)]
     with (
         progress(
             "Writing Perfetto", sum(s.count for s in sources), options.show_progress

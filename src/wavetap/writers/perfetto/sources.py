@@ -192,6 +192,7 @@ class _SourceBuilder:
         if not has_origins(self._store):
             return f" {origin.joins}"
         annotations |= {name: (_TEXT, origin.values[name]) for name in TEXT_COLUMNS}
+        annotations["is_carried"] = (_NUMBER, f"nullif({origin.values['is_carried']}, false)")
         annotations["python_stack"] = (_TEXT, "stack.label")
         return f""" {origin.joins} LEFT JOIN raw.stack_labels stack
             ON stack.process = t.process AND stack.stack = {origin.values["python_stack"]}"""

@@ -1,0 +1,77 @@
+"""scorecard.py DIRECTORY: judges what `wavetap analyze` says of the runs of record_all.py.
+
+A flaw is found if it is the top finding and that names its function. What its cure gains is the
+run's time after the warm-up, less as many steps of the healthy run.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from flaws import FLAWS
+
+ABOUT_THE_HOST = {kind for kind, _ in FLAWS.values()} - {"sync"}
+
+
+def table(capture: Path, name: str) -> list[dict]:
+    command = [sys.executable, "-m", "wavetap", "analyze", capture, "--format", "json"]
+    return json.loads(
+        subprocess.check_output([*command, "--table", name], stderr=subprocess.DEVNULL)
+    )
+
+
+def own_steps(capture: Path) -> list[float]:
+    """By the job's clock. The last waits for the work that the host has run ahead of."""
+    truth = json.loads(capture.with_suffix(".truth").read_text())
+    ends = [*truth["step_ends"][:-1], truth["end"]]
+    return [0.0, *(later - earlier for earlier, later in pairwise(ends))]
+
+
+def judged(capture: Path) -> tuple[list[str], dict[str, bool]]:
+    job, flaw = capture.stem.split("-")
+    findings, own = table(capture, "findings"), own_steps(capture)
+    steps = [step for step in table(capture, "steps") if not step["rank"]]
+    steady = [step["duration_ns"] / 1e9 for step in steps if step["kind"] != "warm-up"]
+    counted = own[-len(steady) :] if steady else own[1:]
+    median, own_median = statistics.median(steady or [0]), statistics.median(counted)
+    marks = {
+        "count of steps": abs(len(steps) - len(own)) <= 0.05 * len(own),
+        "median step": abs(median - own_median) <= 0.05 * own_median,
+    }
+    top = findings[0] if findings else {"kind": "-", "title": "", "where": "", "stake_ns": 0}
+    stake, gain = top["stake_ns"] / 1e9, 0.0
+    if flaw == "healthy":
+        marks["no finding about the host"] = not any(f["kind"] in ABOUT_THE_HOST for f in findings)
+    else:
+        kind, function = FLAWS[flaw]
+        healthy = own_steps(capture.with_stem(f"{job}-healthy"))[-len(counted) :]
+        gain = sum(counted) - sum(healthy)
+        names_it = function in top["where"] or (flaw == "sync" and "planted.py" in top["where"])
+        marks["flaw on top"] = top["kind"] == kind and names_it
+        marks["stake"] = abs(stake - gain) <= 0.2 * gain
+    figures = f"{stake:.2f}", f"{gain:.2f}", f"{len(steps)}/{len(own)}"
+    return [
+        capture.stem,
+        top["kind"],
+        *figures,
+        f"{median * 1e3:.1f}/{own_median * 1e3:.1f}",
+    ], marks
+
+
+def main(directory: Path) -> None:
+    row = "{:20} {:19} {:>8} {:>8} {:>9} {:>13}  {}".format
+    print(row("run", "top finding", "stake, s", "gain, s", "steps/own", "median/own ms", "misses"))
+    every: dict[str, list[bool]] = {}
+    for truth in sorted(directory.glob("*.truth")):
+        cells, marks = judged(truth.with_suffix(".wavetap"))
+        print(row(*cells, ", ".join(name for name, is_met in marks.items() if not is_met)))
+        for name, is_met in marks.items():
+            every.setdefault(name, []).append(is_met)
+    print("; ".join(f"{name}: {sum(met)} of {len(met)}" for name, met in every.items()))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
