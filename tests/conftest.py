@@ -1,5 +1,17 @@
+from collections import Counter
+
 import pytest
 from support.commands import compile_program
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    cases = Counter()
+    for item in items:
+        if mark := item.get_closest_marker("soak_after"):
+            cases[item.function] += 1
+            if cases[item.function] > mark.args[0]:
+                item.add_marker("soak")
 
 
 def link_to_roctx(directory, library, *library_flags):

@@ -28,6 +28,7 @@ def built_wheel(source, directory):
     return wheel
 
 
+@pytest.mark.soak
 def test_the_source_archive_holds_all_that_is_built(tmp_path):
     run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, REPOSITORY)
     with tarfile.open(*tmp_path.glob("*.tar.gz")) as archive:

@@ -13,6 +13,7 @@ def rows(capture, table):
 
 
 @pytest.mark.parametrize("name", ["pmc_mixture", "pc_slow_line"])
+@pytest.mark.soak_after(1)
 def test_the_host_is_not_blamed(name, tmp_path):
     capture = saved_run(name, tmp_path).capture
     (idle,), (breakdown,) = rows(capture, "idle"), rows(capture, "breakdown")

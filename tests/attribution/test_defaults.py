@@ -48,6 +48,7 @@ def test_a_home_directory_is_not_stored(stand_in, tmp_path):
     ) == [("~/job.py",)]
 
 
+@pytest.mark.soak
 def test_a_worker_that_a_signal_ends_leaves_the_trace_complete(tmp_path):
     program = """import os, signal, torch
 if (worker := os.fork()) == 0:

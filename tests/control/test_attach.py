@@ -156,3 +156,19 @@ def test_only_the_same_user_controls_a_recording(tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=65534) as other:
         for command in ("attach", "dump"):
             assert "run wavetap as that user" in refusal(command, other.pid, "-d", tmp_path)
+
+
+def test_each_attachment_samples_the_host_and_no_other_time_is_sampled(markers):
+    commands = ["steps(1)", "import gc, time", "time.sleep(0.2)", "gc.collect()"]
+    with markers("--on-demand") as program:
+        recordings = []
+        for name in ("one", "two"):
+            recordings.append(attach_during(program, name, commands, "--host-samples=true"))
+            program.do("time.sleep(0.3)")
+        program.finish()
+    first, second = (
+        recording.rows("SELECT min(time_ns), max(time_ns), count(python_line) FROM host_samples")[0]
+        for recording in recordings
+    )
+    assert min(first[2], second[2]) > 10 and second[0] - first[1] > 250e6
+    assert all(one.counts("regions")["gc generation 2"] == 1 for one in recordings)

@@ -165,6 +165,7 @@ def test_an_unprepared_program_is_attached_to_again_and_again(gpu, tmp_path):
     assert "wavetap" not in program.stderr
 
 
+@pytest.mark.soak
 def test_a_detach_does_not_wait_for_a_kernel_that_waits_for_the_program(gpu, tmp_path):
     with Driven(tmp_path, gpu.command, env=_ATTACHABLE | _WARM) as program:
         attach_during(program, "before", ["steps 1", "pause"], *gpu.options)
@@ -193,6 +194,7 @@ def test_a_child_that_is_forked_before_the_first_hip_call(built, tmp_path):
     assert is_sound(recording)
 
 
+@pytest.mark.soak
 def test_attach_for_a_duration_while_the_program_works(gpu, tmp_path):
     with Driven(tmp_path, gpu.command, env=_ATTACHABLE) as program:
         program.do("busy")
@@ -246,6 +248,7 @@ def test_attach_names_a_debugger_in_its_way(stand_in, tmp_path):
     assert list(tmp_path.glob("*.wavetap")) == []
 
 
+@pytest.mark.soak
 def test_a_killed_attach_ends_its_recording_and_frees_the_program(stand_in, tmp_path):
     with Driven(tmp_path, stand_in.command) as program:
         with start_attach(tmp_path, program.pid, "killed", *stand_in.options) as attach:

@@ -107,6 +107,7 @@ def test_the_ranks_of_a_job_that_dies_are_all_kept(markers):
     assert len(program.recording().counts("regions", "pid")) == 4
 
 
+@pytest.mark.soak
 def test_dumps_and_readers_of_a_ring_that_goes_on_turning(markers, tmp_path):
     with markers("--ring", "1M") as program:
         program.do(

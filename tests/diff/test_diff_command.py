@@ -91,6 +91,7 @@ def test_a_longer_run_is_no_slower(base, tmp_path):
     assert "scaled to 40 steps" in notices
 
 
+@pytest.mark.soak
 def test_directories_of_runs_and_ranks(base, tmp_path):
     for run in range(2):
         for rank in range(2):
@@ -115,6 +116,7 @@ def test_a_capture_and_its_export_are_one_run_and_the_same(tmp_path):
 
 @pytest.mark.parametrize("form", ["rocpd", "parquet", "csv"])
 @pytest.mark.parametrize("name", ["a", "z"])
+@pytest.mark.soak_after(1)
 def test_a_part_of_a_run_beside_it_is_no_second_run(form, name, base, tmp_path):
     whole = tmp_path / "side"
     wavetap("convert", base, "-f", "parquet", "-d", whole, "-o", "m")

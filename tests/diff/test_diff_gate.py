@@ -62,6 +62,7 @@ def gate(*sides, status):
         ),
     ],
 )
+@pytest.mark.soak_after(1)
 def test_the_length_of_a_run_changes_nothing(lengths, extras, tmp_path):
     rows, _ = gate(
         *(write_run(tmp_path / f"{n}.json", n, extras=extras) for n in lengths), status=0
@@ -122,6 +123,7 @@ def write_job(directory, ranks):
     return directory
 
 
+@pytest.mark.soak
 def test_a_side_that_lacks_a_rank(tmp_path):
     sides = write_job(tmp_path / "a", [0, 1, 2]), write_job(tmp_path / "b", [0, 2])
     assert "number of ranks" in gate(*sides, status=2)[1]

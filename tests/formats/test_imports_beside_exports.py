@@ -11,6 +11,7 @@ from wavetap.writers import FORMATS
 
 @needs_corpus
 @pytest.mark.parametrize("sample", ["kineto/mi250-minitoy", "nsys", "rpd/wave-extend"])
+@pytest.mark.soak_after(1)
 def test_every_format(sample, tmp_path):
     wavetap("convert", CORPUS / sample, "-d", tmp_path, "-f", *FORMATS)
     assert otf2.slices(tmp_path / "out_results.otf2")

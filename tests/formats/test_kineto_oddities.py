@@ -52,6 +52,7 @@ def merged(directory, label, name="merged.json"):
 
 @pytest.mark.parametrize("name", ["merged.json", "z.json"])
 @pytest.mark.parametrize("label", ["[TP0{}] {}", "[TP00-PP0{}] {}", "rank{}_{}"])
+@pytest.mark.soak_after(2)
 def test_a_merged_trace_is_read_as_its_ranks_and_counts_once(name, label, tmp_path):
     path = merged(tmp_path, label.format, name)
     for inputs in ([path], [tmp_path], [tmp_path / "rank1.json", path]):
@@ -66,6 +67,7 @@ def test_a_merged_trace_is_read_as_its_ranks_and_counts_once(name, label, tmp_pa
 @pytest.mark.parametrize(
     "label", ["[TP0{}] {}".format, lambda rank, pid: pid], ids=["label", "none"]
 )
+@pytest.mark.soak_after(1)
 def test_a_merged_trace_counts_once_among_workers(label, tmp_path):
     merged(tmp_path, label)
     shown = wavetap("summary", tmp_path, env={"WAVETAP_WORKERS": 3})
@@ -137,6 +139,7 @@ def wall_and_busy(path):
         (slice(None), {"ts": -1_700_000_000_000_000}),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_events_without_a_time_count_in_no_duration(chosen, times, tmp_path):
     untimed = [e | times for e in steps(6)[12:][chosen]]
     path = written(tmp_path / "in.json", steps(4) + untimed)
@@ -148,6 +151,7 @@ def test_events_without_a_time_count_in_no_duration(chosen, times, tmp_path):
     assert "usable time" in wavetap("summary", path).stderr
 
 
+@pytest.mark.soak
 def test_untimed_events_stay_so_in_every_export(tmp_path):
     path = written(
         tmp_path / "in.json", steps(4) + [e | {"ts": 0, "dur": 0} for e in steps(6)[12:]]
@@ -173,6 +177,7 @@ def test_times_may_count_from_zero(tmp_path):
 
 
 @pytest.mark.parametrize("overlong", [[1], [1, 2]])
+@pytest.mark.soak_after(1)
 def test_an_overlong_kernel_counts_until_the_next(overlong, tmp_path):
     events = steps(6)
     for step in overlong:
@@ -187,6 +192,7 @@ def test_an_overlong_kernel_counts_until_the_next(overlong, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.soak_after(1)
 def test_memory_in_use_is_pytorchs_own_total(seed, tmp_path):
     chance, events = random.Random(seed), steps(3)
     live = {address: chance.randrange(1, 1 << 30) for address in range(1, 20)}  # From before.

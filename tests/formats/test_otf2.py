@@ -39,6 +39,7 @@ def timed(slices):
 
 
 @pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.soak_after(1)
 def test_generated_traces_pass_both_judges(seed, tmp_path):
     capture = generated_capture(tmp_path, seed, ["amd", "nvidia"][seed % 2])
     assert timed(otf2.slices(archive(capture, tmp_path, "pftrace"))) == expected(capture)

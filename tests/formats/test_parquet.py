@@ -53,6 +53,7 @@ def test_generated_traces_come_back_unchanged(seed, tmp_path):
         "kineto/nvidia-simple-add",
     ],
 )
+@pytest.mark.soak_after(1)
 def test_published_traces_come_back_unchanged(sample, tmp_path):
     assert everything(export(CORPUS / sample, tmp_path)) == everything(CORPUS / sample)
 

@@ -22,6 +22,7 @@ FLOWS = """SELECT a.name, a.ts, b.name, b.ts FROM flow JOIN slice a ON a.id = sl
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.soak_after(2)
 def test_real_cuda_captures_keep_every_slice_and_flow(name, tmp_path):
     recording = saved_run(name, tmp_path)
     work = " UNION ALL ".join(

@@ -60,6 +60,7 @@ def test_the_corpus_has_its_databases():
 
 
 @pytest.mark.parametrize("database", DATABASES, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.soak_after(2)
 def test_every_slice_flow_and_sample_reaches_perfetto(database, tmp_path):
     trace = timeline(database, tmp_path)
     assert perfetto.slices(trace) == expected_slices(database)

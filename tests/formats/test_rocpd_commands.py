@@ -50,6 +50,7 @@ def capture(tmp_path_factory):
 
 
 @needs_corpus
+@pytest.mark.soak
 def test_our_views_answer_as_those_in_each_database(tmp_path):
     """A merged database has our views over the input's rows."""
     rocpd("merge", "-i", *DATABASES, "-d", tmp_path)
@@ -123,6 +124,7 @@ def test_names_stay_text_in_every_format(capture, tmp_path):
         ["--device", "1"],
     ],
 )
+@pytest.mark.soak_after(1)
 def test_a_database_is_narrowed_as_any_trace_is(capture, options, tmp_path):
     rocpd("merge", "-i", capture, "-d", tmp_path, "-o", "whole.db")
     rocpd("merge", "-i", tmp_path / "whole.db", "-d", tmp_path, "-o", "part", *options)
@@ -282,6 +284,7 @@ def test_a_category_cannot_steer_where_a_file_goes(tmp_path):
 
 
 @needs_corpus
+@pytest.mark.soak
 def test_mixed_inputs_count_each_run_once(capture, tmp_path):
     rocpd("merge", "-i", TWO_RUNS / "*_results.db", capture, "-d", tmp_path, "-o", "all")
     (packed := tmp_path / "15.gz").write_bytes(
@@ -389,6 +392,7 @@ def test_a_hive_id_keeps_its_digits_and_the_csv_set_opens(tmp_path):
         ("csv", ".", ["rocpd", "convert", "-f", "csv", "-d", ".", "-i"]),
     ],
 )
+@pytest.mark.soak_after(1)
 def test_a_part_never_replaces_the_input_that_it_is_from(capture, form, given, words, tmp_path):
     wavetap("convert", capture, "-f", form, "-d", tmp_path)
     before = digests(tmp_path.iterdir())

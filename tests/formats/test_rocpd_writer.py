@@ -42,6 +42,7 @@ def assert_round_trip(trace, directory):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.soak_after(1)
 def test_generated_traces_come_back_unchanged(seed, tmp_path):
     vendor = ["amd", "nvidia"][seed // 2]
     names = [*NAMES, "roctxProcessRangeA", "KERNEL_DISPATCH", "nul\0inside"]
@@ -49,6 +50,7 @@ def test_generated_traces_come_back_unchanged(seed, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["all_calls", "graph", "running", "nccl"])
+@pytest.mark.soak_after(1)
 def test_nvidia_captures_come_back_unchanged_and_fill_the_views(name, tmp_path):
     run = saved_run(name, tmp_path)
     database = assert_round_trip(run.capture, tmp_path)

@@ -23,6 +23,7 @@ WORK = " UNION ALL ".join(
 
 
 @pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.name)
+@pytest.mark.soak_after(1)
 def test_published_databases(path, tmp_path):
     plain = edited_database(path, tmp_path / "plain")
     calls = sqlite_rows(

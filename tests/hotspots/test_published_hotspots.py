@@ -56,6 +56,7 @@ def test_every_published_sample_is_counted_once():
     assert sum(row["samples"] for row in rows) == 389 and all(row["explanation"] for row in rows)
 
 
+@pytest.mark.soak
 def test_every_published_cycle_is_counted_once():
     assert len(TRACES) == 10
     for folder in TRACES:

@@ -67,6 +67,7 @@ def test_long_names(case):
     assert lost(recording, "names cut") == 1
 
 
+@pytest.mark.soak
 def test_deep_and_slow_ranges(case):
     recording = case("long_ranges")
     nested = recording.rows("SELECT start_ns, end_ns FROM regions WHERE name = 'deep' ORDER BY id")

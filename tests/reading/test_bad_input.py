@@ -85,6 +85,7 @@ def test_added_fields_and_kinds_do_not_stop_an_older_reader(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.soak_after(1)
 def test_random_damage_gives_our_error_or_data(seed, roctx_cases, tmp_path):
     (path,) = record(tmp_path, roctx_cases, "basics").capture.rglob("*.events")
     original, generator, outcomes = path.read_bytes(), random.Random(seed), set()

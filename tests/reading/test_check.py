@@ -64,6 +64,7 @@ def written(tmp_path):
     return CaptureWriter(tmp_path / "in.events")
 
 
+@pytest.mark.soak
 def test_saved_captures_fail_only_for_their_known_faults(tmp_path):
     archives = [*FIXTURES.glob("cuda/*.tar.xz"), *FIXTURES.glob("rocm_emulated/*.tar.xz")]
     assert len(archives) > 10

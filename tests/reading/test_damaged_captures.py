@@ -113,6 +113,7 @@ def test_a_wiped_block_of_names_is_noticed(original):
     assert events == original.events and "names are missing" in told
 
 
+@pytest.mark.soak
 def test_changed_bytes_cost_only_their_records(original):
     generator, judged = random.Random(3), Counter()
     for _ in range(ROUNDS):

@@ -77,6 +77,7 @@ def stored_rows(database):
         ),
     ],
 )
+@pytest.mark.soak
 def test_rocpd_and_otf2_written_in_pieces_are_the_same(source, tmp_path, monkeypatch):
     if not source:
         write_training_capture(source := tmp_path / "run.events", 30_000)
@@ -96,6 +97,7 @@ def test_rocpd_and_otf2_written_in_pieces_are_the_same(source, tmp_path, monkeyp
 
 @needs_corpus
 @pytest.mark.parametrize("source", [KINETO, rocpd.TWO_RUNS], ids=["kineto", "rocpd"])
+@pytest.mark.soak
 def test_a_database_is_written_the_same_each_time(source, tmp_path):
     for seed in "12":
         command = ["convert", source, "-f", "rocpd", "-d", tmp_path / seed]
@@ -106,6 +108,7 @@ def test_a_database_is_written_the_same_each_time(source, tmp_path):
 
 @needs_corpus
 @pytest.mark.parametrize("source", [KINETO, rocpd.TWO_RUNS], ids=["kineto", "rocpd"])
+@pytest.mark.soak
 def test_outputs_do_not_depend_on_the_order_of_unordered_groups(source, tmp_path, monkeypatch):
     usual, found = Store.rows, []
     for name, is_reversed in [("up", False), ("down", True)]:

@@ -29,6 +29,7 @@ def launch_ranks(directory, program, ranks, *options, more=""):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.soak_after(1)
 def test_seven_of_eight_pytorch_files(workers, tmp_path):
     pytorch_job(tmp_path, [0, 1, 2, 3, 4, 6, 7], 8)
     split, missing = {"env": {"WAVETAP_WORKERS": workers}}, "ranks are missing: 5 of a job of 8"
@@ -46,6 +47,7 @@ def test_one_rank_or_all_are_no_problem(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["rocpd", "parquet"])
+@pytest.mark.soak_after(1)
 def test_exports_know_which_ranks_belong(form, tmp_path):
     *others, last = pytorch_job(tmp_path / "job", range(4), 4)
     wavetap("convert", *others, "-f", form, "-d", tmp_path / "short")
@@ -99,6 +101,7 @@ def test_what_looks_like_a_trace_is_named(name, content, cause, is_problem, tmp_
     assert problems(tmp_path) == [notice] * is_problem
 
 
+@pytest.mark.soak
 def test_workers_name_such_files_too_but_not_another_form_of_one_that_is_read(tmp_path):
     pytorch_job(tmp_path, range(2), 2)
     for name in ("0.nsys-rep", "7.nsys-rep"):
@@ -131,6 +134,7 @@ def test_a_dump_and_a_copy_of_a_running_program_lose_to_its_capture(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["rocpd", "parquet"])
+@pytest.mark.soak
 def test_a_window_and_a_cut_capture_lose_to_the_whole_export(form, tmp_path):
     capture = saved_run("training", tmp_path).capture
     wavetap("convert", capture, "-f", form, "-d", tmp_path / "whole")

@@ -65,6 +65,7 @@ def ranges(capture):
 
 @pytest.mark.parametrize("options", [[], ["--ring", "1M"]], ids=["plain", "ring"])
 @pytest.mark.parametrize(("threads", "is_old"), [(3, False), (0, True)], ids=["new", "older"])
+@pytest.mark.soak_after(1)
 def test_wiped_records_are_damage(options, threads, is_old, program, tmp_path):
     capture = record(tmp_path, program, 70_000, threads, options=options).capture
     if is_old:

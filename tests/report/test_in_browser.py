@@ -181,6 +181,7 @@ def test_no_name_becomes_markup(report, capture):
     assert "Permission is hereby granted" in page.locator("footer").text_content()
 
 
+@pytest.mark.soak
 def test_a_window_reaches_perfetto_and_downloads_through_a_tunnel(
     browser, address, capture, tmp_path
 ):
@@ -228,6 +229,7 @@ def test_a_window_reaches_perfetto_and_downloads_through_a_tunnel(
     assert perfetto.slices(tmp_path / "downloaded") == expected
 
 
+@pytest.mark.soak
 def test_the_viewer_follows_a_growing_capture(browser, tmp_path):
     with (
         Driven(tmp_path, [sys.executable, PROGRAMS / "driven/markers.py"], []) as program,

@@ -58,6 +58,7 @@ def test_what_is_no_status_is_no_result(rocm):
     [(0, None, True), (0, 3, False), (0, 6, False), (-1, None, False)],
     ids=["between kernels", "with a kernel lost", "with the last lost", "after the last kernel"],
 )
+@pytest.mark.soak_after(1)
 def test_csv_files_have_only_the_dispatch_ids_to_go_by(position, lost_row, is_ok, rocm, tmp_path):
     recording = rocm.replay(with_extra_call(position, INVALID_CONFIGURATION), ["app"])
     wavetap("convert", recording.capture, "-f", "csv", "-d", tmp_path)

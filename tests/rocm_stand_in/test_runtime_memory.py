@@ -88,6 +88,7 @@ def long_ago(record):
     return [*record[:4], blob[:96] + struct.pack("<2Q", *times).hex() + blob[128:]]
 
 
+@pytest.mark.soak
 def test_what_static_destructors_free_is_freed(rocm, tmp_path):
     flags = [f"-L{rocm.lib}", f"-Wl,-rpath,{rocm.lib}", "-lrocprofiler-register"]
     program = compile_program("rocm_stand_in/static_buffer.c", tmp_path / "program", *flags)

@@ -34,6 +34,7 @@ def write_capture(path, seed):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.soak_after(1)
 def test_work_and_calls_lead_to_the_innermost_range(seed, tmp_path):
     capture = tmp_path / "run.wavetap"
     ranges, launches = write_capture(capture / "launch/100.events", seed)

@@ -38,6 +38,7 @@ def calls_in(*inputs):
 
 
 @pytest.mark.parametrize(("seed", "vendor"), [(0, "amd"), (1, "nvidia"), (3, "amd")])
+@pytest.mark.soak_after(1)
 def test_generated_traces_come_back_and_count_once(tmp_path, seed, vendor):
     capture = generated_capture(tmp_path, seed, vendor)
     wavetap("convert", capture, "-f", "csv", "json", "-d", tmp_path)

@@ -121,7 +121,8 @@ class Driven(Child):
     def __init__(self, directory, command, options=None, env=None):
         self.directory = directory
         names = [] if "--on-demand" in (options or []) else ["-o", "run"]
-        recorder = [*WAVETAP, "record", "-d", directory, *names, UNSAMPLED, *(options or []), "--"]
+        unsampled = [] if "--on-demand" in (options or []) else [UNSAMPLED]
+        recorder = [*WAVETAP, "record", "-d", directory, *names, *unsampled, *(options or []), "--"]
         launcher = [] if options is None else recorder
         super().__init__(directory / "program.log", *launcher, *command, env=env)
 
@@ -145,7 +146,7 @@ class Driven(Child):
 
 
 def start_attach(directory, pid, name, *options):
-    command = [*WAVETAP, "attach", pid, "-d", directory, "-o", name, *options]
+    command = [*WAVETAP, "attach", pid, "-d", directory, "-o", name, UNSAMPLED, *options]
     return Child(directory / f"{name}.log", *command)
 
 

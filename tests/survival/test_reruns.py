@@ -191,6 +191,7 @@ def test_passes_keep_clear_of_a_run_that_goes_on(launch, mark, tmp_path):
     assert marks(tmp_path) == ["long"]
 
 
+@pytest.mark.soak
 def test_rocprofv3_keeps_a_jobs_files_together(launch, tmp_path):
     for step in range(2):
         for number in range(2):

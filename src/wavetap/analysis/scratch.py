@@ -9,11 +9,6 @@ import numpy as np
 from wavetap.trace.store import Columns, Store
 
 
-def has_table(store: Store, name: str) -> bool:
-    query = f"FROM duckdb_tables() WHERE schema_name = 'raw' AND table_name = '{name}'"
-    return bool(store.rows(query))
-
-
 def make_table(store: Store, name: str, columns: Mapping[str, object]) -> str:
     """Fills a table with sequences of integers, and returns its name for SQL."""
     declared = ", ".join(f'"{column}" BIGINT' for column in columns)

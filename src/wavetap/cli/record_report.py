@@ -69,7 +69,7 @@ def report(
         amd_only = domains.amd_only_options(plan.choices)
         tell_notices(_unanswered(store, amd_only, "kokkos" in plan.domains))
         tell_notices(empty.unanswered_requests(plan.hardware, store))
-        tell_notices(_unattributed(store, plan.domains))
+        tell_notices(_unattributed(store, plan.attribution))
         write_exports(plan, folder, pid, store)
         tell_notices(store.notices)
     is_incomplete = bool(store.completeness.faults())
@@ -157,11 +157,9 @@ def _unanswered(store: Store, amd_only_options: list[str], wants_kokkos: bool) -
         yield kokkos.why_not_loaded(os.environ)
 
 
-def _unattributed(store: Store, wanted: list[str]) -> Iterator[str]:
-    if "in_bursts" in wanted:  # Nobody asked for them.
-        return
+def _unattributed(store: Store, wanted: tuple[str, ...]) -> Iterator[str]:
     operators = f"SELECT 1 FROM raw.regions WHERE category = {store.text_id(OPERATOR)} LIMIT 1"
-    if "pytorch" in wanted and not store.rows(operators):
+    if "pytorch_trace" in wanted and not store.rows(operators):
         yield "--pytorch-trace recorded nothing: no PyTorch operator ran while recording was on"
     if "python_stacks" in wanted and not store.rows("SELECT 1 FROM raw.python_calls LIMIT 1"):
         yield "--python-stacks recorded nothing: no thread of CPython launched GPU work"

@@ -76,6 +76,7 @@ def _plan(run: Run, command: list[str], is_rocprofv3: bool, notify: Notify) -> P
         directory=Path(settings["output_directory"] or "", run.subdirectory),
         name=name,
         choices=choices,
+        attribution=tuple(name for name in ("python_stacks", "pytorch_trace") if settings[name]),
         naming=naming,
         when=moments,
         hardware=hardware,

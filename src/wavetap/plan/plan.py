@@ -40,6 +40,7 @@ class Plan(NamedTuple):
     name: str | None = None
     root_directory: Path = Path()  # Without the subdirectory of a pass.
     choices: Mapping[str, bool] = MappingProxyType({})  # The tracing options that were given.
+    attribution: tuple[str, ...] = ()  # Of `python_stacks` and `pytorch_trace`, those given.
     naming: Mapping[str, bool] = MappingProxyType({})
     when: When = When()
     hardware: Hardware = Hardware()

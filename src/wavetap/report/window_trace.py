@@ -66,7 +66,7 @@ def _earlier_allocations(store: Store, subjects: Subjects, window: Window) -> st
     """Those that still count towards the memory in use when the window opens."""
     text = store.text_id
     rows = "FROM raw.memory_allocations"
-    if store.value(f"SELECT count(*) FROM duckdb_tables() WHERE table_name = '{UNSELECTED}'"):
+    if store.has_table(UNSELECTED):
         rows += f" UNION ALL FROM raw.{UNSELECTED}"
     allocates = f"operation IN ({text('ALLOC')}, {text('REALLOC')})"
     return f"""FROM ({rows}) WHERE {subjects.shifted("end_ns")} < {window.start_ns}

@@ -22,7 +22,7 @@ def allocation_changes(store: Store) -> str:
     text = store.text_id
     allocates = f"operation IN ({text('ALLOC')}, {text('REALLOC')})"
     rows = "SELECT *, rowid AS position FROM raw.memory_allocations"
-    if store.value(f"SELECT count(*) FROM duckdb_tables() WHERE table_name = '{UNSELECTED}'"):
+    if store.has_table(UNSELECTED):
         rows += f" UNION ALL SELECT *, rowid - (1::BIGINT << 62) FROM raw.{UNSELECTED}"
     timed = f"""SELECT *, {allocates} AS allocates,
         kind IS NOT DISTINCT FROM {text(SCRATCH)} AS is_scratch,

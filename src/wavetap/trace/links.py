@@ -25,7 +25,7 @@ _LINKING_BYTES = 500
 
 
 def link_launches(store: Store) -> None:
-    if store.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'launches'"):
+    if store.has_table("launches"):
         return
     store.database.execute(
         """CREATE TABLE raw.launches (process INTEGER, correlation_id BIGINT, tid BIGINT,

@@ -60,7 +60,7 @@ def has_origins(store: Store) -> bool:
 
 
 def find_origins(store: Store) -> None:
-    if store.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'origins'"):
+    if store.has_table("origins"):
         return
     _store_lines(store)
     is_operator = f"category = {store.text_id(OPERATOR)}"

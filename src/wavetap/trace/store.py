@@ -54,6 +54,7 @@ class Store:
         self.process_count = 0
         self.whole_processes: set[object] = set()  # The identities of those that lack nothing.
         self._published_texts = 0
+        self._known_tables: set[str] = set()
         self._identities: set[object] = set()
 
     @property
@@ -172,6 +173,13 @@ class Store:
                 name: self.column(table, name, [row.get(name) for row in rows]) for name in names
             }
             self.insert(table, columns, process=process)
+
+    def has_table(self, name: str) -> bool:
+        """For the working tables that are made on first need, and never dropped."""
+        if name not in self._known_tables:
+            query = "SELECT table_name FROM duckdb_tables()"
+            self._known_tables = {table for (table,) in self.rows(query)}
+        return name in self._known_tables
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.database.execute(query).fetchall()

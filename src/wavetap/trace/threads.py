@@ -14,7 +14,7 @@ def thread_owners(store: Store) -> str:
 
     The user's ranges are on the caller, which is taken to be the thread that launches the most.
     """
-    if store.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = 'thread_owners'"):
+    if store.has_table("thread_owners"):
         return "raw.thread_owners"
     launches = f"""SELECT process, tid FROM raw.regions
         WHERE kind = {store.text_id(CALL)} AND name IN {names_like(store, _LAUNCH)}

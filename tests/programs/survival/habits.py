@@ -69,8 +69,8 @@ def waits_for_any_child():
         wavetap.mark("late")
         os._exit(5)
     status = os.wait()[1]
-    assert len(os.listdir("/proc/self/task")) <= 2  # With the sampler's.
-    print(status, len(os.listdir("/proc/self/fd")))
+    assert len(list(os.scandir("/proc/self/task"))) <= 2  # With the sampler's.
+    print(status, len(list(os.scandir("/proc/self/fd"))))
     try:
         os.wait()
     except ChildProcessError:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 from wavetap.analysis.breakdown.sites import with_site
-from wavetap.analysis.scratch import classify_names, has_table
+from wavetap.analysis.scratch import classify_names
 from wavetap.common.symbols import communicates
 from wavetap.schema.tables import (
     COPY,
@@ -59,7 +59,7 @@ def kernel_kind(name: str) -> Kind:
 
 def gpu_work(store: Store) -> str:
     """The table's name."""
-    if not has_table(store, "gpu_work"):
+    if not store.has_table("gpu_work"):
         link_launches(store)
         # One large join or sort a statement, so that each has all the memory.
         store.database.execute(f"CREATE TABLE raw.overlong AS {overlong_kernels(store)}")

@@ -4,7 +4,7 @@ joined to the thread that waits for it."""
 import re
 from collections import defaultdict
 
-from wavetap.analysis.scratch import has_table, make_table
+from wavetap.analysis.scratch import make_table
 from wavetap.schema.tables import MARKER, RANGE
 from wavetap.trace.store import Store
 from wavetap.trace.threads import thread_owners
@@ -51,7 +51,7 @@ def _pushed(store: Store) -> str:
 
 def numbered_names(store: Store) -> str:
     """A table of `process, name, family`, in which `step 1` and `step 2` become `step N`."""
-    if has_table(store, "numbered_names"):
+    if store.has_table("numbered_names"):
         return "raw.numbered_names"
     families = defaultdict(list)
     columns: dict[str, list[int]] = {"process": [], "name": [], "family": []}

@@ -7,7 +7,7 @@ from enum import IntFlag
 from typing import TypeVar
 
 from wavetap.analysis.results import SampledStacks
-from wavetap.analysis.scratch import has_table, make_table
+from wavetap.analysis.scratch import make_table
 from wavetap.trace.python_stacks import Frame, is_plumbing, stacks_of
 from wavetap.trace.store import Store
 
@@ -65,7 +65,7 @@ def sampled_stacks(store: Store) -> str:
 
     `compiler` is a place in COMPILERS. `file` and `line` are of the last own frame outside it.
     """
-    if has_table(store, "sampled_stacks"):
+    if store.has_table("sampled_stacks"):
         return "raw.sampled_stacks"
     frames = """(FROM raw.python_frames
         SEMI JOIN (SELECT DISTINCT process, python_stack FROM raw.host_samples)

@@ -1,13 +1,13 @@
 """One text for where a call was made: its line of Python and its operator, where known."""
 
-from wavetap.analysis.scratch import has_table, make_table, text_of
+from wavetap.analysis.scratch import make_table, text_of
 from wavetap.trace.origins import Origin
 from wavetap.trace.store import Store
 
 
 def with_site(store: Store, origin: Origin) -> Origin:
     """Adds the value `site`, a text's id."""
-    if not has_table(store, "sites"):
+    if not store.has_table("sites"):
         known = "SELECT coalesce(python_line, -1), coalesce(operator, -1) FROM raw"
         pairs = [
             pair

@@ -87,7 +87,7 @@ def measure(store: Store) -> list[Peaks]:
     """Makes the table `measurements`, whose `model` is an index into the result."""
     peaks = device_peaks(store)
     models = list(dict.fromkeys([NO_PEAKS, *peaks.values()]))
-    if store.value("SELECT count(*) FROM duckdb_tables WHERE table_name = 'measurements'"):
+    if store.has_table("measurements"):
         return models
     places = [[*place, models.index(model)] for place, model in peaks.items()]
     store.database.execute(

@@ -12,10 +12,8 @@ import re
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import duckdb
-import nanoarrow
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +22,9 @@ from wavetap.common.native import tools
 from wavetap.errors import system_error
 from wavetap.readers.reader import Reading
 from wavetap.readers.rocprofv3.csv_header import Header
+
+if TYPE_CHECKING:
+    import duckdb
 
 # docs/formats.md states this.
 MOST_ROW_BYTES = 16 << 20
@@ -167,15 +168,20 @@ class Records:
 
 
 @functools.cache
-def _parser() -> duckdb.DuckDBPyConnection:
+def _parser() -> "duckdb.DuckDBPyConnection":
     """Without its cache of files, since descriptors' numbers come again."""
+    import duckdb  # Late, since finding any input imports this module.
+
     return duckdb.connect(config={"threads": 1, "enable_external_file_cache": False})
 
 
 def _split(
-    parser: duckdb.DuckDBPyConnection, data: memoryview, header: Header
+    parser: "duckdb.DuckDBPyConnection", data: memoryview, header: Header
 ) -> list[Texts] | None:
     """None unless each line is a row."""
+    import duckdb
+    import nanoarrow
+
     # DuckDB would read the name `a" "b` as `a b`, so no quote may have a space after it.
     lines = tools().wavetap_plain_lines(np.frombuffer(data, np.uint8).ctypes.data, len(data))
     if lines < 0 or header.is_padded:
