@@ -8,7 +8,8 @@ from support.commands import compile_program
 def pytest_collection_modifyitems(items):
     cases = Counter()
     for item in items:
-        if mark := item.get_closest_marker("soak_after"):
+        is_live = item.get_closest_marker("gpu") or item.get_closest_marker("rocm")
+        if not is_live and (mark := item.get_closest_marker("soak_after")):
             cases[item.function] += 1
             if cases[item.function] > mark.args[0]:
                 item.add_marker("soak")

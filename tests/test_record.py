@@ -73,6 +73,7 @@ sys.exit(99 if signal.sigtimedwait([first], 0.7) else first)
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGXCPU, signal.SIGRTMIN])
+@pytest.mark.soak_after(2)
 def test_a_signal_arrives_once(send, number, tmp_path):
     command = [*WAVETAP, "record", "-d", tmp_path, "--", sys.executable, "-c", COUNTS_SIGNALS]
     with subprocess.Popen(command, stdout=subprocess.PIPE, process_group=0) as launcher:
@@ -148,6 +149,7 @@ def test_export_beside_the_capture(tmp_path):
         (["--hsa-trace", "--hsa-image-trace", "no"], {"hsa_core", "hsa_amd", "hsa_finalizer"}),
     ],
 )
+@pytest.mark.soak_after(3)
 def test_options_choose_domains(options, domains, tmp_path):
     shown = record(tmp_path, "printenv", "WAVETAP_DOMAINS", options=options, is_sampled=True).stdout
     assert {word for word in shown.strip().split(",") if not word.startswith("named:")} == domains

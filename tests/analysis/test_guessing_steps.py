@@ -36,6 +36,7 @@ def repeating(name):
         "nccl:all_reduce",
     ],
 )
+@pytest.mark.soak_after(3)
 def test_a_librarys_range_is_no_step(name, tmp_path):
     assert steps_of(repeating(name), tmp_path) is None
 

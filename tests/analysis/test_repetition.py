@@ -165,6 +165,7 @@ def test_what_does_not_repeat_as_a_whole_has_no_steps(tmp_path):
     "name",
     ["operator_ranges", "problem_healthy", "problem_slow_loader", "problem_slow_rank", "training"],
 )
+@pytest.mark.soak_after(2)
 def test_real_jobs_have_the_same_steps_without_their_ranges(name, tmp_path):
     capture = saved_run(name, tmp_path).capture
     with closing(read_inputs([capture])) as store:

@@ -55,6 +55,7 @@ def test_attaching_to_a_child_leaves_its_parent_out(markers, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "terminate", "program"])
+@pytest.mark.soak_after(2)
 def test_other_ways_to_end_an_attachment(markers, tmp_path, ending):
     with (
         markers("--on-demand") as program,

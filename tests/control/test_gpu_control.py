@@ -46,6 +46,7 @@ def is_sound(recording):
         (["--selected-regions-ref-count"], 4 + 8 + 16 + 64),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_pause_and_resume(gpu, tmp_path, options, expected):
     calls = ["pause", "resume", "resume", "pause", "pause", "resume"]
     commands = ["steps 1", *(c for n, call in enumerate(calls) for c in (call, f"steps {2 << n}"))]
@@ -87,6 +88,7 @@ def test_a_window_of_steps(gpu, tmp_path):
     assert is_sound(recording)
 
 
+@pytest.mark.soak
 def test_a_period_switches_the_vendor_on_and_off(gpu, tmp_path):
     options = [*gpu.options, "-P", "300:200:0", "--collection-period-unit", "msec"]
     bursts = """SELECT count(*) FROM (SELECT start_ns - lag(end_ns) OVER (ORDER BY start_ns) AS gap
@@ -112,6 +114,7 @@ def test_a_kill_during_a_hung_kernel_keeps_the_work_before_it(gpu, tmp_path):
     assert recording.counts("regions", where="unfinished") == {"waiting": 1}
 
 
+@pytest.mark.soak
 def test_a_kernel_that_is_merely_long_keeps_its_true_times(gpu, tmp_path):
     with Driven(tmp_path, gpu.command, gpu.options, _WARM) as program:
         program.do("queue 5")
@@ -127,6 +130,7 @@ def test_a_kernel_that_is_merely_long_keeps_its_true_times(gpu, tmp_path):
     assert is_sound(recording)
 
 
+@pytest.mark.soak
 def test_a_dormant_program_is_attached_to_again_with_other_options(gpu, tmp_path):
     log = {"STAND_IN_LOG": tmp_path / "log"}
     with Driven(tmp_path, gpu.command, [*gpu.options, "--on-demand"], log) as program:
@@ -210,6 +214,7 @@ def test_attach_for_a_duration_while_the_program_works(gpu, tmp_path):
         assert is_sound(recording)
 
 
+@pytest.mark.soak
 def test_a_ring_keeps_the_newest_kernels(gpu, tmp_path):
     if gpu.name == "rocm":
         pytest.skip("needs a GPU that fills a ring in reasonable time")

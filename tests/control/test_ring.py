@@ -95,6 +95,7 @@ def test_a_signal_handler_may_pause(ring_cases, tmp_path):
     assert record(tmp_path, ring_cases, "handler", timeout=120).stdout == "done\n"
 
 
+@pytest.mark.soak
 def test_the_ranks_of_a_job_that_dies_are_all_kept(markers):
     with markers("--ring", "1M") as program:
         program.do(
@@ -136,6 +137,7 @@ def test_dump_copies_a_plain_recording_and_overwrites_nothing(markers, tmp_path)
 
 
 @pytest.mark.parametrize("never_ends", [False, True])
+@pytest.mark.soak_after(1)
 def test_a_slow_range_takes_one_snapshot(markers, tmp_path, never_ends):
     with markers("--dump-on-slow", "job:300ms") as program:
         program.do("steps(1, seconds=0.4); steps(1, 'other')")
@@ -158,6 +160,7 @@ def test_a_slow_range_just_before_the_exit_is_not_missed(tmp_path):
     assert len(list(tmp_path.glob("*slow*"))) == 1
 
 
+@pytest.mark.soak
 def test_workers_that_come_and_go_stay_bounded(markers):
     with markers("--ring", "1M") as program:
         program.do("steps(1)", "for _ in range(10): in_child(lambda: steps(12000))")

@@ -29,6 +29,7 @@ def run_lines(markers, options, *lines):
         ("st*:2-3", [2, 3], 1),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_a_window_holds_its_steps_and_what_lies_between(markers, window, expected, between):
     loop = "for _ in range(8): steps(1); wavetap.mark('between')"
     recording = run_lines(markers, ["--capture-range", window], loop)

@@ -37,6 +37,7 @@ def published_values(folder):
 
 
 @needs_corpus
+@pytest.mark.soak
 def test_totals_match_every_published_counter():
     folders = [*CORPUS.glob("rocprofv3-csv/*"), *CORPUS.glob("same-run/*")]
     published = {folder: values for folder in folders if (values := published_values(folder))}
@@ -120,6 +121,7 @@ def test_instances_stand_beside_their_total(mixed):
     assert totals == [("SE=0", 1), ("SE=1", 2), ("SE=2", 4)]
 
 
+@pytest.mark.soak
 def test_no_export_turns_an_unavailable_counter_into_zero(mixed, tmp_path):
     formats = ["csv", "json", "rocpd", "parquet", "pftrace"]
     told = wavetap("convert", mixed, "-f", *formats, "-d", tmp_path).stderr

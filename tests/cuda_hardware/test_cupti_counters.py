@@ -162,6 +162,7 @@ def test_no_kernel_that_may_wait_for_another_gpu_is_replayed(stand_in, tmp_path)
         ("cuptiDeviceGetChipName", "cuptiDeviceGetChipName answered", "`wavetap doctor` tells"),
     ],
 )
+@pytest.mark.soak_after(1)
 def test_a_refusal_gives_the_remedy_once_and_leaves_the_trace(
     part, reason, remedy, stand_in, tmp_path
 ):

@@ -48,6 +48,7 @@ def base(tmp_path):
     return write_run(tmp_path / "base.json", 1)
 
 
+@pytest.mark.soak
 def test_what_changed_appeared_and_vanished_with_one_run_a_side(base, tmp_path):
     new = write_run(tmp_path / "new.json", 2, {"gemm": 660, "norm | <b>": 300, "fused": 5})
     rows, notices = diff(base, new, "--fail-above", "8", status=1)
@@ -105,6 +106,7 @@ def test_directories_of_runs_and_ranks(base, tmp_path):
     assert "one side has one run" in diff(*sides, "--fail-above", "0")[1]
 
 
+@pytest.mark.soak
 def test_a_capture_and_its_export_are_one_run_and_the_same(tmp_path):
     capture = saved_run("known_work", tmp_path).capture
     wavetap("convert", capture, "-f", "rocpd", "-d", tmp_path)

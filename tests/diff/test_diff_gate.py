@@ -98,6 +98,7 @@ def test_lengths_without_steps(steps, speed, status, tmp_path):
         ({"steps": 2}, "ends after 2 steps"),
     ],
 )
+@pytest.mark.soak_after(1)
 def test_too_little_evidence(new, cause, tmp_path):
     sides = write_run(tmp_path / "a.json", 40), write_run(tmp_path / "b.json", **new)
     assert cause in gate(*sides, status=2)[1]

@@ -178,6 +178,7 @@ def test_names_cannot_steer_the_terminal(tmp_path, format_name):
         ({"FAKE_CUDA_ERROR": 803}, "answered cuInit with error 803: mismatch"),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_a_broken_nvidia_driver_does_not_hide_amd_gpus(machine, env, cause):
     machine.add_amd_gpu()
     machine.add_nvidia_gpus()

@@ -56,6 +56,7 @@ def test_older_drivers_are_told_to_update(mi300, version):
         (120500, STOCHASTIC, (1, 7)),
     ],
 )
+@pytest.mark.soak_after(3)
 def test_version_gates(machine, target, configuration, first):
     machine.add_amd_gpu(gfx_target_version=target)
     major, minor = first
@@ -112,6 +113,7 @@ def test_interrupted_calls_are_repeated(mi300):
         ({"on_query": CRASH}, "unknown", ["crashed"]),
     ],
 )
+@pytest.mark.soak_after(3)
 def test_a_failed_query_has_its_cause_in_words(mi300, script, state, words):
     mi300.script_kfd(**script)
     (row,) = offers(mi300, impatient=True)

@@ -106,6 +106,7 @@ def test_a_topology_that_is_withheld_or_damaged(machine):
 @pytest.mark.parametrize(
     ("fault", "cause"), [(HANG, "no answer"), (CRASH, "crashed"), (5, "Input")]
 )
+@pytest.mark.soak_after(2)
 def test_a_broken_amd_driver(amd, fault, cause):
     amd.script_kfd(on_version=fault)
     expect(problems(amd, impatient=True), f"fail amd_driver: .*{cause}.*dmesg")
@@ -122,6 +123,7 @@ def test_a_broken_amd_driver(amd, fault, cause):
         ({"FAKE_SDK_FAULT": "hang"}, ["fail rocprofiler_sdk: .*no answer"]),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_sdk_versions_and_faults(amd, env, expected):
     expect(problems(amd, env=env, impatient=True), *expected)
 
@@ -228,6 +230,7 @@ def test_cupti_that_is_missing_or_damaged(nvidia):
         ),
     ],
 )
+@pytest.mark.soak_after(4)
 def test_nvidia_versions_and_faults(nvidia, env, expected):
     expect(problems(nvidia, env=env, impatient=True), *expected)
 

@@ -11,6 +11,7 @@ DATABASE = CORPUS / "same-run/emulated-mi300x-trace/run_results.db"
 
 
 @pytest.mark.parametrize("vendor", ["amd", "nvidia"])
+@pytest.mark.soak_after(1)
 def test_a_gzipped_capture(vendor, tmp_path):
     packed = generated_capture(tmp_path / "packed", 1, vendor)
     run("gzip", "-r", packed)

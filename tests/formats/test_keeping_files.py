@@ -121,6 +121,7 @@ from wavetap.cli.main import main
 sys.exit(main())"""
 
 
+@pytest.mark.soak
 def test_the_next_export_removes_what_a_killed_one_left_and_nothing_else(traces, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
     (output := tmp_path / "out").mkdir()

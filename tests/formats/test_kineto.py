@@ -44,6 +44,7 @@ def written(path, *events, **facts):
 
 @needs_corpus
 @pytest.mark.parametrize("pattern", PUBLISHED)
+@pytest.mark.soak_after(2)
 def test_published_traces(pattern, tmp_path):
     path = sample(pattern)
     events = json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)["traceEvents"]

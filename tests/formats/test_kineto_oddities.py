@@ -34,6 +34,7 @@ def test_any_amount_of_metadata_may_come_first(name, padding, tmp_path):
 
 @pytest.mark.parametrize("place", [0, 5, 12])
 @pytest.mark.parametrize(("category", "pid"), [("python_function", 0), ("user_annotation", 7)])
+@pytest.mark.soak_after(2)
 def test_a_thread_under_another_pid_is_no_process(place, category, pid, tmp_path):
     events = steps(4)
     events.insert(place, event(category, "threading.py(1): _bootstrap", START, 8000, pid, 0))
@@ -91,6 +92,7 @@ BREAKS = [
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.soak_after(4)
 def test_broken_events_cost_only_themselves(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(json_cursor, "_BLOCK_BYTES", [200_000, 700, 5000][seed % 3])
     generator = random.Random(seed)

@@ -65,6 +65,7 @@ def test_cuda_annotations_and_tracks(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.soak_after(2)
 def test_any_mix_of_overlaps_ties_and_empty_slices_keeps_its_times(seed, tmp_path):
     generator, expected = random.Random(seed), Counter()
     with CaptureWriter(tmp_path / "in.events") as capture:

@@ -150,6 +150,7 @@ def test_markers_have_the_users_text():
         ("type-relative", "GPU [0]"),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_agent_numberings(numbering, device, tmp_path):
     database = edited(
         TRACED, tmp_path, "UPDATE rocpd_info_agent@ SET logical_index = 5 WHERE type = 'GPU'"
@@ -221,6 +222,7 @@ def test_a_database_without_events(tmp_path):
         "DELETE FROM rocpd_info_process@",
     ],
 )
+@pytest.mark.soak_after(2)
 def test_missing_references_lose_no_row(statement, tmp_path):
     database = edited(TRACED, tmp_path, statement)
     assert query(database, "SELECT count(*) AS n FROM memory_allocations") == [{"n": 19}]

@@ -72,6 +72,7 @@ def test_counters_and_samples_come_back_unchanged(folder, tmp_path):
 
 
 @pytest.mark.parametrize("option", ["--kernel-rename", "-M"])
+@pytest.mark.soak_after(1)
 def test_a_renamed_window_comes_back_as_it_was_seen(option, tmp_path):
     capture = generated_capture(tmp_path, 2)
     options = [option, "--start", "0.000005%", "--inclusive", "false"]

@@ -197,6 +197,7 @@ def write_capture(directory, pid, code_object, streams):
             file.write(struct.pack("<5Q4I", *header) + data)
 
 
+@pytest.mark.soak
 def test_a_capture_is_decoded_or_kept_for_later(tmp_path, code_object, gather, decoder):
     wave = f"wave 0 0 {LOADED_AT + gather[0].address}"
     write_capture(capture := tmp_path / "capture", 100, code_object, {3: [wave], 4: [wave] * 2})

@@ -95,6 +95,7 @@ def test_assembly_without_sizes_resolves_and_its_branches_have_distances(tmp_pat
     assert [place[2] for place in places] == ["s_nop 1", "s_cbranch_scc0 65534"]
 
 
+@pytest.mark.soak
 def test_hotspots_and_exports_of_an_amd_capture(tmp_path, code_object, instructions):
     wait = next(each for each in instructions if each.text.startswith("s_waitcnt vmcnt"))
     load = next(each for each in instructions if each.text.startswith("global_load"))

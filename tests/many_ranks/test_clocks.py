@@ -57,6 +57,7 @@ def test_without_collectives_in_common_the_wall_clock_serves_or_nothing_does():
     ]
 
 
+@pytest.mark.soak
 def test_hosts_line_up_in_tables_windows_and_timelines(tmp_path):
     job, capture = Job(6, ranks_a_host=2, kernels_a_step=4, straggler=3), tmp_path / "job.wavetap"
     for rank in range(6):  # The last host begins late, so calls cannot be paired in order.

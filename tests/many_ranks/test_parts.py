@@ -62,6 +62,7 @@ WINDOW = Selection(Fraction(1, 4), Marker("step"), ranks=[range(1, 4)], devices=
 
 @pytest.mark.parametrize("selection", [Selection(), WINDOW], ids=["all", "window"])
 @pytest.mark.parametrize("job", [Summarise(), Check(), Analyze(None)], ids=type)
+@pytest.mark.soak_after(2)
 def test_rows_notices_and_findings_are_those_of_one_store(awkward, job, selection):
     request = Request([awkward], salvage=True, selection=selection)
     found, remarks = in_parts(request, job)
@@ -92,6 +93,7 @@ def workers(count):
         yield
 
 
+@pytest.mark.soak
 def test_local_workers_write_the_timeline_that_one_store_writes(awkward, tmp_path):
     results = []
     for count in (1, 2):

@@ -112,6 +112,7 @@ def assert_only_the_jobs_key_opens(port, directory):
         file.unlink()
 
 
+@pytest.mark.soak
 def test_the_scheduler_lets_in_only_holders_of_the_jobs_key(tmp_path):
     with recipe(tmp_path, ONLY_THE_SCHEDULER) as (script, port):
         output_of(script)

@@ -217,6 +217,7 @@ def test_a_deferred_kernel_leaves_nothing_open(offload, tmp_path):
 
 
 @pytest.mark.parametrize("category", HOST_EVENTS)
+@pytest.mark.soak_after(2)
 def test_a_category_records_only_its_events(host, tmp_path, category):
     assert events(record(tmp_path, host, options=[*OMPT, category])) == HOST_EVENTS[category]
 
@@ -245,6 +246,7 @@ def test_categories_combine(offload, tmp_path):
         (["--sys-trace", "--ompt-trace", "task"], HOST_EVENTS["task"]),
     ],
 )
+@pytest.mark.soak_after(3)
 def test_options_that_switch_it_on_and_off(host, tmp_path, options, expected):
     assert events(record(tmp_path, host, options=options)) == expected
 

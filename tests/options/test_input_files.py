@@ -200,6 +200,7 @@ def test_a_damaged_file_gives_plans_or_one_error(seed, saved):
 
 @needs_corpus
 @pytest.mark.parametrize("path", INPUTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.soak_after(8)
 def test_published_files(path):
     text = path.read_text()
     if path.suffix == ".txt":

@@ -78,6 +78,7 @@ def original(tmp_path):
     return Original(tmp_path)
 
 
+@pytest.mark.soak
 def test_truncation_keeps_every_whole_record(original):
     generator = random.Random(1)
     chunks = generator.choices(original.chunks, k=ROUNDS)
@@ -88,6 +89,7 @@ def test_truncation_keeps_every_whole_record(original):
         assert events == original.outside(length, len(original.data)) and "truncated" in told
 
 
+@pytest.mark.soak
 def test_a_block_of_noise_costs_only_what_was_in_it(original):
     generator = random.Random(2)
     chunks = generator.choices(original.chunks, k=ROUNDS)

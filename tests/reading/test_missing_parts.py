@@ -90,6 +90,7 @@ _PACKED = gzip.compress(json.dumps({"traceEvents": steps(50)}).encode())
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.soak_after(3)
 def test_what_looks_like_a_trace_is_named(name, content, cause, is_problem, tmp_path):
     (path := tmp_path / name).write_bytes(content)
     (tmp_path / "settings.json").write_text('{"layers": 4}')
@@ -118,6 +119,7 @@ def assert_the_whole_wins(whole, part):
         assert problems(*inputs) == []
 
 
+@pytest.mark.soak
 def test_a_dump_and_a_copy_of_a_running_program_lose_to_its_capture(tmp_path):
     with Driven(tmp_path, [sys.executable, PROGRAMS / "driven/markers.py"], []) as program:
         program.do("roctx.roctxRangePushA(b'open for now'); steps(100)")
@@ -150,6 +152,7 @@ def test_a_window_and_a_cut_capture_lose_to_the_whole_export(form, tmp_path):
     assert_the_whole_wins(tmp_path / "whole", capture)
 
 
+@pytest.mark.soak
 def test_a_cut_pytorch_trace_loses_to_the_whole(tmp_path):
     whole = written(tmp_path / "whole.json", steps(9), 1, 8, baseTimeNanoseconds=10**18)
     (cut := tmp_path / "cut.json").write_text(whole.read_text()[:2000])

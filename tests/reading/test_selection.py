@@ -91,6 +91,7 @@ def test_a_timeline_of_a_selection_is_sound(capture, everything, tmp_path):
     )
 
 
+@pytest.mark.soak
 def test_every_writer_takes_a_selection(capture, everything, tmp_path):
     start = sorted(row["start_ns"] for row in everything)[len(everything) // 2]
     options = ["--start", start, "--pid", "200", "--device", "0"]
@@ -117,6 +118,7 @@ def test_every_writer_takes_a_selection(capture, everything, tmp_path):
         (["--start-marker", "work", "--end-marker", "work", "--inclusive=0"], [100, 101, 102, 103]),
     ],
 )
+@pytest.mark.soak_after(4)
 def test_forms(ranks, options, pids):
     rows = query(ranks, "SELECT pid FROM regions WHERE name = 'work' ORDER BY 1", *options)
     assert [row["pid"] for row in rows] == pids

@@ -57,6 +57,7 @@ def test_live(name, program, tmp_path):
 
 
 @pytest.mark.parametrize("name", SAVED)
+@pytest.mark.soak_after(2)
 def test_saved(name, tmp_path):
     with tarfile.open(FIXTURES / f"rocm_emulated/joins_{name}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

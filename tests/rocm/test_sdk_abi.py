@@ -97,6 +97,7 @@ def test_the_registrys_headers_agree(registry_headers, tmp_path):
         ("void* data, uint64_t drop_count)", "void* data)", "signature create_buffer"),
     ],
 )
+@pytest.mark.soak_after(3)
 def test_a_wrong_declaration_is_found(registry_headers, tmp_path, right, wrong, complaint):
     spoiled = OUR_HEADER.read_text().replace(right, wrong)
     assert complaint in compare(registry_headers, tmp_path, spoiled).differing

@@ -32,6 +32,7 @@ def verdict(trace):
     return row
 
 
+@pytest.mark.soak
 def test_a_refused_launch_has_its_result_and_passes_the_check(rocm, tmp_path):
     recording = rocm.replay(with_extra_call(-1, INVALID_CONFIGURATION), ["app"])
     assert recording.rows(

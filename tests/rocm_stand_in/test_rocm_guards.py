@@ -92,6 +92,7 @@ def test_every_command_refuses_them(command):
 
 
 @pytest.mark.parametrize("options", [["--pmc"], ["--spm"], IN_TRACE])
+@pytest.mark.soak_after(2)
 def test_the_collector_itself_never_samples_beside_counters(rocm, options):
     past_the_launcher = ["env", "WAVETAP_PC_SAMPLING=host_trap", "WAVETAP_PC_SAMPLING_UNIT=time"]
     command = [*past_the_launcher, "WAVETAP_PC_SAMPLING_INTERVAL=9", *rocm.command([])]
@@ -115,6 +116,7 @@ def test_the_collector_keeps_two_names_of_one_event_apart(rocm, tmp_path, schema
 
 
 @pytest.mark.parametrize("options", [["--spm"], IN_TRACE])
+@pytest.mark.soak_after(1)
 def test_twins_are_kept_out_of_streams_and_thread_traces(rocm, with_twins, options):
     options = [*options, "SQ_INSTS SQ_LEVEL"]
     recording = one_kernel().record(rocm, *options, env=with_twins)
@@ -128,6 +130,7 @@ def test_twins_are_kept_out_of_streams_and_thread_traces(rocm, with_twins, optio
 
 
 @pytest.mark.parametrize("options", [["--pmc"], ["--spm"], IN_TRACE])
+@pytest.mark.soak_after(2)
 def test_a_launcher_without_gpus_refuses_sure_twins(rocm, tmp_path, options):
     lines = [words for words in counting_stream() if words[0] != "agent"]
 
@@ -146,6 +149,7 @@ def wheel(rocm, tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [["--pmc"], ["--spm"], IN_TRACE])
+@pytest.mark.soak_after(2)
 def test_an_sdk_without_definitions_costs_only_the_counters(wheel, options):
     recording = one_kernel().record(wheel, *options, "SQ_WAVES")
     assert "done" in recording.stdout and recording.value("SELECT count(*) FROM kernels") == 1

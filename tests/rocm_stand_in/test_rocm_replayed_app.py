@@ -134,6 +134,7 @@ def test_the_catalog(default):
         ("-T", ["saxpy", "scale"]),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_kernel_names(option, names, rocm):
     recording = rocm.replay(stream("app"), ["app"], "--kernel-trace", option)
     assert recording.counts("kernels") == dict.fromkeys(names, 3)

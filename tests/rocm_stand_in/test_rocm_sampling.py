@@ -123,6 +123,7 @@ def test_host_trap_samples_reach_rocprofv3s_files(host_trap):
 
 
 @pytest.mark.parametrize(("version", "samples"), [("1.1.0", "samples-7.1"), ("1.3.2", "samples")])
+@pytest.mark.soak_after(1)
 def test_every_bit_of_a_stochastic_sample_keeps_its_name(rocm, version, samples):
     is_new = samples == "samples"
     script = Script(version, samples=samples).run("add 0")

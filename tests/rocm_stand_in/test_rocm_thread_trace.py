@@ -23,6 +23,7 @@ def problems(recording):
 
 
 @pytest.mark.parametrize(("version", "form"), FORMS)
+@pytest.mark.soak_after(2)
 def test_the_first_dispatch_of_each_kernel_is_traced(rocm, version, form):
     script = Script(version, form).load(1, content=b"one").load(2, 1, content=b"two")
     script.enqueue("add 0", "add 0", "scale 1").step("pause").complete()

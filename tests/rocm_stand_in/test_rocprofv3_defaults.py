@@ -40,6 +40,7 @@ def rows(directory, name):
         ("--marker-trace", "", 2, True),  # Through the SDK.
     ],
 )
+@pytest.mark.soak_after(2)
 def test_a_pause_counts_only_with_markers_or_selected_regions(
     options, prefix, kernels, has_rows, rocprofv3, tmp_path
 ):
@@ -76,6 +77,7 @@ def test_counters_bring_no_kernel_trace(traces_kernels, rocprofv3, tmp_path):
     ("options", "missed"),
     [("--hip-trace", []), ("-s", []), ("-r --hipfile-trace", ["hipfile"])],
 )
+@pytest.mark.soak_after(2)
 def test_only_a_domain_that_was_named_is_missed(options, missed, rocprofv3):
     said = rocprofv3(stream("app"), ["app"], f"{options} -f csv").splitlines()
     assert [line.split()[3] for line in said if "not recorded" in line] == missed

@@ -28,6 +28,7 @@ def test_a_program_that_frees_all_it_allocates_leaves_nothing(rocm):
 
 
 @pytest.mark.parametrize("name", ["run.wavetap", "rocprofv3.json"])
+@pytest.mark.soak_after(1)
 def test_the_same_with_hsas_calls_traced(name, tmp_path):
     with tarfile.open(FIXTURES / "rocm_emulated/app.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -75,6 +76,7 @@ def write_steps(path, call, kernel="step_kernel"):
         ("hipMemcpyAsync", "__omp_offloading_802_4c_main_l7.kd", False),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_only_the_programs_memory_leaks(call, kernel, leaks, tmp_path):
     write_steps(tmp_path, call, kernel)
     assert never_freed(tmp_path) == {1: MIB + 48 * MIB * leaks}

@@ -77,12 +77,14 @@ def counts_of(expected, *inputs):
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.soak_after(6)
 def test_each_sample_opens_with_its_counts(sample):
     found, wanted = counts_of(SAMPLES[sample], CORPUS / sample)
     assert found == wanted
 
 
 @pytest.mark.parametrize("run", [TRACE, COUNTERS], ids=["trace", "counters"])
+@pytest.mark.soak_after(1)
 def test_database_json_and_csv_give_the_same_events(run):
     database, tables = run / "run_results.db", ["counters", "kernels"]
     assert_same_events(database, run / "run_results.json", ignore=NOT_IN_JSON)

@@ -63,6 +63,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("way", SAVED)
+@pytest.mark.soak_after(8)
 def test_a_file_saved_again_gives_the_same_events(tmp_path, way, both_ways):
     assert read(tmp_path, SAVED[way]) == (ROWS, [])
 

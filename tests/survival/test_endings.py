@@ -51,6 +51,7 @@ def test_endings_that_only_the_launcher_sees(build, tmp_path):
         pytest.param("rocm", marks=pytest.mark.rocm),
     ],
 )
+@pytest.mark.soak
 def test_gpu_work_just_before_an_exit_without_handlers(name, tmp_path):
     gpu = build_gpu_program(name, tmp_path)
     for how in ("_exit", "exec"):

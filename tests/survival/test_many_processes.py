@@ -53,6 +53,7 @@ def test_multiprocessing(method, tmp_path):
 
 @pytest.mark.parametrize(("options", "chosen"), [([], [0, 1, 2]), (["0,2"], [0, 2])])
 @pytest.mark.parametrize("one_launcher", [True, False])
+@pytest.mark.soak_after(2)
 def test_mpirun(one_launcher, options, chosen, rank_program, tmp_path):
     choice = [f"--profile-mpi-ranks={listed}" for listed in options]
     launcher, mpirun = [*WAVETAP, "record", "-o", "job", *choice, "--"], [*MPIRUN, "-n", 3]

@@ -53,6 +53,7 @@ def test_a_full_disk(no_room, tmp_path):
         (10 * P, P + 600 * K, ["--keep-free", "1024T"], P),
     ],
 )
+@pytest.mark.soak_after(2)
 def test_room_is_left_for_the_program(size, free, options, kept, no_room, tmp_path):
     variables = other_disk(disk := tmp_path / "disk", size, free)
     recording = record(disk, no_room, COUNT, "true", options=options, env=variables, status=3)
