@@ -69,8 +69,8 @@ class Store:
             from wavetap.trace.database import Database
 
             self._database = Database(self._expected_events)
-        for table, columns in self._staged.take(self.batch_rows) if self._staged else ():
-            self._database.append(table, columns, {})
+        if self._staged:
+            self._database.append_all(self._staged.take(self.batch_rows))
         return self._database
 
     @property
@@ -138,15 +138,7 @@ class Store:
 
     def insert_all(self, table: str, batches: Iterable[Columns]) -> None:
         """The same for batches of the same columns, which may come from a query."""
-        held: list[Columns] = []
-        rows = 0
-        for batch in batches:
-            held.append({name: values.copy() for name, values in batch.items()})
-            if (rows := rows + row_count(batch)) >= self.batch_rows:
-                self.insert(table, _joined(held))
-                held, rows = [], 0
-        if rows:
-            self.insert(table, _joined(held))
+        self._up_to_date().append_all((table, own) for own in _gathered(batches, self.batch_rows))
 
     def column(self, table: str, name: str, values: Sequence[Any]) -> NDArray[Any]:
         """Python values, with None for NULL, as `insert` takes them for that column."""
@@ -229,6 +221,18 @@ class Store:
     def sorted_batches(self, order: str, *queries: str) -> Iterator[Columns]:
         """The rows of queries with the same integer columns, as `sorted_rows` gives them."""
         return sorted_rows(itertools.chain.from_iterable(map(self.batches, queries)), order)
+
+
+def _gathered(batches: Iterable[Columns], least_rows: int) -> Iterator[Columns]:
+    held: list[Columns] = []
+    rows = 0
+    for batch in batches:
+        held.append({name: values.copy() for name, values in batch.items()})
+        if (rows := rows + row_count(batch)) >= least_rows:
+            yield _joined(held)
+            held, rows = [], 0
+    if rows:
+        yield _joined(held)
 
 
 def _joined(batches: Sequence[Columns]) -> Columns:
