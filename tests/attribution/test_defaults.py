@@ -11,6 +11,9 @@ from support.commands import PROGRAMS, REPOSITORY, wavetap
 from support.simulated_programs import Program
 
 import wavetap as package
+from wavetap.cli import record_findings
+from wavetap.cli.record_report import report
+from wavetap.plan.plan import Plan
 
 BURSTS = PROGRAMS / "attribution/bursts.py"
 record = functools.partial(commands.record, is_sampled=True)
@@ -91,3 +94,19 @@ def test_each_flaw_of_a_real_python_job_is_the_top_finding(flaw, stand_in, tmp_p
     recording = flawed(stand_in, tmp_path, "--flaw", flaw, *["--compiled"] * (flaw == "recompile"))
     top, (kind, function) = analysis_of(recording.capture).findings[0], FLAWS[flaw]
     assert top.kind == kind and (function in top.where or "planted.py" in top.where), top
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_record_ends_with_findings_unless_it_has_only_some_ranks(
+    size, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setattr(record_findings, "_LONGEST_WAIT_S", 100)
+    program = Program(lazy_loading=False)
+    for _ in range(10):
+        program.work(50_000, "job.py:3:parse")
+        program.train()
+    program.write(tmp_path, 1, rank=0, size=size)
+    report(Plan([], [], tmp_path), tmp_path / "run", 1, pytest.fail)
+    said = capfd.readouterr().err
+    assert ("1. The GPU waits for host work in parse" in said) == (size == 1)
+    assert f"wavetap analyze {tmp_path}" in said.splitlines()[-1]

@@ -22,3 +22,12 @@ def test_kernels_have_the_line_and_range_of_their_launch_or_capture(tmp_path):
     ]
     waits = recording.counts("regions", "python_line", "name = 'hipStreamSynchronize'")
     assert waits == {"<string>:2": 1, "<string>:4": 2}
+
+
+def test_lines_samples_and_collections_need_no_option(tmp_path):
+    library = compile_hip("from_python.hip", tmp_path / "libfrom_python.so", "-shared", "-fPIC")
+    program = f"{PROGRAM}\nimport gc, time; time.sleep(0.5); gc.collect()"
+    recording = record_on_rocm(tmp_path, sys.executable, "-c", program, library)
+    assert recording.counts("kernels", "python_line") == {"<string>:2": 1, "<string>:3": 4}
+    assert recording.counts("host_samples", "state", "python_line = '<string>:5'")["blocked"] > 30
+    assert recording.counts("regions", "name", "category = 'gc'")["gc generation 2"] >= 1

@@ -187,7 +187,7 @@ class Program:
             self.host(200)
             self.kernel("sgd", 200)
 
-    def write(self, capture, pid, rank=None, host="node", clock_ns=0, parent=0):
+    def write(self, capture, pid, rank=None, host="node", clock_ns=0, parent=0, size=64):
         """`clock_ns` is how far this host's clock is ahead."""
         with CaptureWriter(capture / "run" / f"{pid}.events", pid, host) as writer:
             writer.header["start_ns"] = _ORIGIN_NS + clock_ns
@@ -199,7 +199,7 @@ class Program:
             _fact(writer, "thread", AUTOGRAD, "name", "pt_autograd_0")
             if rank is not None:
                 _fact(writer, "environment", 0, "RANK", str(rank))
-                _fact(writer, "environment", 0, "WORLD_SIZE", "64")
+                _fact(writer, "environment", 0, "WORLD_SIZE", str(size))
             for (kind, tid), rows in self.records.items():
                 columns = {
                     name: [_value(writer, name, row[name], clock_ns) for row in rows]

@@ -11,6 +11,8 @@ from typing import Any
 from wavetap.analysis.summary.statistics import DeviceUse
 from wavetap.analysis.wording import duration
 from wavetap.terminal.messages import printable, tell, to_standard_error
+from wavetap.trace.missing_ranks import members_of
+from wavetap.trace.store import Store
 
 _LONGEST_WAIT_S = 2
 _SHOWN = 3
@@ -18,12 +20,19 @@ _SHOWN = 3
 QUICK_EVENTS, _LEAST_SPAN_NS = 1_000_000, 100_000_000
 
 
-def report_findings(capture: Path, folder: Path, events: int, devices: Sequence[DeviceUse]) -> None:
-    """`folder` holds this launch's part of the capture."""
+def may_judge(store: Store, events: int) -> bool:
+    """Some of a job's ranks would blame the wrong thing for their waits."""
+    members = members_of(store)
+    has_all = all(len({one.rank for one in members}) >= size for size in {m.size for m in members})
+    return has_all and events <= QUICK_EVENTS
+
+
+def report_findings(capture: Path, folder: Path | None, devices: Sequence[DeviceUse]) -> None:
+    """`folder` holds this launch's part of the capture. Without it, only the command is given."""
     if all(use.span_ns < _LEAST_SPAN_NS for use in devices):
         return
     command = f"wavetap analyze {shlex.quote(str(capture))}"
-    if events > QUICK_EVENTS or (findings := _findings(folder)) is None:
+    if not folder or (findings := _findings(folder)) is None:
         return tell(f"for where the time went: {command}")
     lines = []
     for number, finding in enumerate(findings[:_SHOWN], start=1):

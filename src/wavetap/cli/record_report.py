@@ -14,7 +14,7 @@ from wavetap.analysis.summary.text import device_lines, summary_lines
 from wavetap.analysis.wording import counted
 from wavetap.cli.counters_text import counter_lines, streamed_lines
 from wavetap.cli.record_exports import other_launches, write_exports
-from wavetap.cli.record_findings import QUICK_EVENTS, report_findings
+from wavetap.cli.record_findings import QUICK_EVENTS, may_judge, report_findings
 from wavetap.errors import WavetapError
 from wavetap.plan import domains
 from wavetap.plan.hardware import Hardware
@@ -72,6 +72,7 @@ def report(
         tell_notices(_unattributed(store, plan.attribution))
         write_exports(plan, folder, pid, store)
         tell_notices(store.notices)
+        judged = folder if may_judge(store, events) else None
     is_incomplete = bool(store.completeness.faults())
     if plan.keeps_capture:
         others = other_launches(folder)
@@ -81,7 +82,7 @@ def report(
         if events and set(plan.exports.formats) <= {"att"} and shows_results:
             tell(f"for a timeline: wavetap convert {shlex.quote(str(capture))} -f pftrace")
         if not plan.hardware.requests():
-            report_findings(capture, folder, events, devices)
+            report_findings(capture, judged, devices)
     elif running:
         tell(f"process {running[0]} runs on, and its later events go only into {capture}")
     elif is_incomplete:
