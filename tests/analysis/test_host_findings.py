@@ -230,3 +230,19 @@ def test_the_tables_of_samples_and_compilations(capture, results):
         ("train.py:31", False),
         ("train.py:31", True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("state", "kind"), [("runnable", "cpu_starved"), ("running", "data_loading")]
+)
+def test_idle_workers_are_not_blamed_for_a_job_that_lacks_processors(state, kind, tmp_path):
+    def body(program, step):
+        program.work(15_000, "train.py:29:<module>", state=state)  # Hidden by the GPU's work.
+        program.work(50_000, "train.py:28:<module>", NEXT, QUEUE, state="blocked")
+        train(program)
+
+    simulated(body, 0).write(tmp_path, 1)
+    worker = Program()
+    worker.work(3_000_000, WORKER, QUEUE, state="blocked")
+    (finding,) = analysis_of(worker.write(tmp_path, 2, parent=1)).findings
+    assert finding.kind == kind and ("time to spare" in finding.title) == (kind == "data_loading")

@@ -16,7 +16,7 @@ from wavetap.trace.staging import Columns, Constants
 
 # With the working tables, and room to sort.
 _BYTES_AN_EVENT = 200
-_MOST_APPENDERS = 3  # Each holds a batch twice over.
+_MOST_APPENDERS = 2  # Each holds a batch twice over.
 # DuckDB compresses only the tables of a file. They then take a fifth of the room, and leave the
 # memory to joins and sorts. Nobody opens this file again, so it needs no log and no checkpoint.
 _ON_DISK = """ATTACH '{directory}/store' AS store (TYPE duckdb, RECOVERY_MODE 'no_wal_writes');

@@ -41,15 +41,14 @@ def host_findings(
     analysis: ProcessAnalysis, device: DeviceAnalysis, workers: Workers
 ) -> list[Finding]:
     rules, own = _Rules(analysis, device), _workers_of(analysis.process, workers)
-    held_up = [finding for finding in (rules.gil(), rules.processor()) if finding]
-    # Workers with time to spare hand over slowly if the process is kept from running.
-    is_symptom = held_up and own and not _busy(own)
+    if own and not _busy(own):
+        rules.blame_handovers()
     found = [
         rules.compilation(),
         rules.loader(),
-        None if is_symptom else rules.loader_workers(own),
+        rules.loader_workers(own),
         rules.collections(),
-        *(rules.with_what_follows(finding, bool(is_symptom)) for finding in held_up),
+        *(rules.with_what_follows(each) for each in (rules.gil(), rules.processor()) if each),
         *rules.host_work(),
     ]
     return [finding for finding in found if finding]
@@ -82,6 +81,14 @@ class _Rules(DeviceRules):
             return idle_place(rows)
         path = common_path(rows) if rows[0].cause == "host" else ()
         return listed(functions) + f", in range {path_name(path)}" * bool(path)
+
+    def blame_handovers(self) -> None:
+        """Workers with time to spare hand over slowly if the job is often kept from running."""
+        waits_ns = self.analysis.host.waits_ns
+        cause = max(sorted(waits_ns), key=waits_ns.__getitem__, default=None)
+        if cause and self.matters(waits_ns[cause], 2 * FAULT_SHARE):
+            rows = self.idle.pop("loader_workers", [])
+            self.idle[cause] += (row._replace(cause=cause) for row in rows)
 
     def compilation(self) -> Finding | None:
         rows, steady = self.idle["compilation"], self.device.steady
@@ -210,7 +217,7 @@ class _Rules(DeviceRules):
             "gil",
             "Other Python threads keep the launching thread from running",
             stake_ns,
-            f"The GPU was idle for about {duration(stake_ns)} while that thread awaited the GIL.",
+            f"The GPU was idle for about {duration(stake_ns)} as that thread awaited the GIL.",
             f"on another thread: {listed(holders)}" if holders else "the other Python threads",
             "Move that thread's work into a process of its own, or let it sleep between turns.",
             rows,
@@ -223,7 +230,7 @@ class _Rules(DeviceRules):
             "cpu_starved",
             "The launching thread waits for a processor",
             stake_ns,
-            f"The GPU was idle for about {duration(stake_ns)} while that thread was ready to run "
+            f"The GPU was idle for about {duration(stake_ns)} because that thread was ready to run "
             "and had no processor.",
             "the job's cores: its affinity, its container's CPU quota, and what else runs on them",
             "Give the job more cores, or run fewer threads and workers on those that it has "
@@ -231,7 +238,7 @@ class _Rules(DeviceRules):
             rows,
         )
 
-    def with_what_follows(self, finding: Finding, has_handovers: bool) -> Finding:
+    def with_what_follows(self, finding: Finding) -> Finding:
         """Waits while the GPU is still busy make the thread late for whatever it does next."""
         later = {cause: total(self.idle[cause]) for cause in ("launch", "host", "data_loading")}
         waits_ns = self.analysis.host.waits_ns
@@ -240,8 +247,6 @@ class _Rules(DeviceRules):
             k: ns * hidden_ns // sum(later.values()) for k, ns in later.items() if hidden_ns > 0
         }
         stake_ns = finding.stake_ns + max(hidden_ns, 0)
-        if has_handovers and finding.kind == max(waits_ns, key=waits_ns.__getitem__, default=None):
-            stake_ns += total(self.idle["loader_workers"])
         stake_ns = min(stake_ns, self.device.steady.idle_ns, self.wall_ns)
         return finding._replace(
             stake_ns=stake_ns,
