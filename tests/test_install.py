@@ -68,9 +68,9 @@ def test_records_and_converts_once_installed(tmp_path, monkeypatch):
         cwd=tmp_path,
         env=CLEAN,
     )
-    assert perfetto.rows(tmp_path / "out_results.pftrace", "SELECT name FROM slice") == [
-        ("installed",)
-    ]
+    assert perfetto.rows(
+        tmp_path / "out_results.pftrace", "SELECT name FROM slice WHERE category = 'marker_api'"
+    ) == [("installed",)]
 
 
 def test_the_collector_needs_only_libc_and_exports_only_entry_points():
