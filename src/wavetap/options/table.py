@@ -237,8 +237,8 @@ GROUPS = [
     Group(
         "what to record",
         "By default: kernels, copies, allocations, markers, and the calls that start or wait for "
-        "work; for rocprofv3, nothing. The first three options add to that. The others replace "
-        "it, or take from it when false.",
+        "work, with their lines and operators, and host samples; for rocprofv3, nothing. The "
+        "first six options add to that, and the others replace it. A false one takes from it.",
         _WHAT,
     ),
     Group(
