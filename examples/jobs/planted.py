@@ -84,3 +84,4 @@ def finish() -> None:
     """Once the GPU has done all."""
     if options.truth and os.environ.get("RANK", "0") == "0":
         options.truth.write_text(json.dumps({"step_ends": step_ends, "end": time.perf_counter()}))
+        print("done", flush=True)

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import scorecard
@@ -42,6 +43,10 @@ def start(directory: Path, name: str, words: list[str]) -> subprocess.Popen[str]
         )
 
 
+def wait_for(word: str, run: subprocess.Popen[str]) -> bool:
+    return f"{word}\n" in run.stdout
+
+
 def main(directory: Path, pattern: str) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     runs = {}
@@ -51,11 +56,15 @@ def main(directory: Path, pattern: str) -> None:
                 own = [word.replace("PORT", str(29600 + len(runs))) for word in words]
                 runs[name] = start(directory, name, own + ["--flaw", flaw] * bool(flaw))
     for run in runs.values():
-        next((line for line in run.stdout if line == "built\n"), None)
+        wait_for("built", run)
     for name, run in runs.items():
         began = time.monotonic()
-        run.communicate("\n")
-        print(f"{name}: status {run.returncode}, {time.monotonic() - began:.1f} s", flush=True)
+        with suppress(BrokenPipeError):
+            print(file=run.stdin, flush=True)
+        outcome = "done" if wait_for("done", run) else "failed"
+        print(f"{name}: {outcome} after {time.monotonic() - began:.1f} s", flush=True)
+    for run in runs.values():
+        run.wait()
     scorecard.main(directory)
 
 

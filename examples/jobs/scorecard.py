@@ -5,9 +5,11 @@ run's time after the warm-up, less as many steps of the healthy run.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -65,8 +67,8 @@ def main(directory: Path) -> None:
     row = "{:20} {:19} {:>8} {:>8} {:>9} {:>13}  {}".format
     print(row("run", "top finding", "stake, s", "gain, s", "steps/own", "median/own ms", "misses"))
     every: dict[str, list[bool]] = {}
-    for truth in sorted(directory.glob("*.truth")):
-        cells, marks = judged(truth.with_suffix(".wavetap"))
+    captures = [truth.with_suffix(".wavetap") for truth in sorted(directory.glob("*.truth"))]
+    for cells, marks in ThreadPoolExecutor(os.cpu_count()).map(judged, captures):
         print(row(*cells, ", ".join(name for name, is_met in marks.items() if not is_met)))
         for name, is_met in marks.items():
             every.setdefault(name, []).append(is_met)
