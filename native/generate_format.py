@@ -10,6 +10,7 @@ C_TYPES = {
     "u4": ("uint32_t", 4),
     "u8": ("uint64_t", 8),
     "i4": ("int32_t", 4),
+    "i8": ("int64_t", 8),
     "f8": ("double", 8),
     "S1": ("char", 1),
     "text": ("TextId", 4),

@@ -28,12 +28,14 @@ def train_step(weights, state, tokens):
 
 network, optimizer = Network(), optax.adam(1e-4)
 weights = network.init(jax.random.key(0), np.zeros(1, np.int32))
-state = optimizer.init(weights)
+state, loss = optimizer.init(weights), jnp.zeros(())
 planted.start()
 for step in range(planted.steps):
     is_ragged = planted.flaw == "recompile" and step == planted.steps // 2
     tokens = np.random.randint(1000, size=BATCH - 4 * is_ragged, dtype=np.int32)
+    earlier_loss = loss
     weights, state, loss = train_step(weights, state, tokens)
+    earlier_loss.block_until_ready()  # It stays one step ahead.
     planted.end_step(loss)
 loss.item()
 planted.finish()

@@ -14,6 +14,8 @@ class Planted(LogitsProcessor):
 
 model = language.llama(layers=2 if planted.options.compiled else 8).eval()
 cache = {"cache_implementation": "static"} if planted.options.compiled else {}
+# cuDNN builds a new attention kernel for each length of a growing cache.
+torch.backends.cuda.enable_cudnn_sdp(planted.flaw == "shapes" or bool(cache))
 planted.start()
 # With a static cache, `generate` compiles its decoding step. Another batch size compiles it again.
 for batch in (4, 6 if planted.flaw == "recompile" else 4):

@@ -7,6 +7,7 @@ import planted
 import torch
 
 model, loader = language.llama(), language.loader()
+planted.start()
 if "RANK" in os.environ:
     if torch.cuda.device_count() == 1:  # NCCL lets ranks share a GPU only as different hosts.
         os.environ |= {"NCCL_HOSTID": os.environ["RANK"], "NCCL_SOCKET_IFNAME": "lo"}
@@ -17,9 +18,6 @@ if "RANK" in os.environ:
         parameter.requires_grad = "norm" in name
     model = torch.nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
-planted.start()
-if "RANK" in os.environ:
-    torch.distributed.barrier()
 for batch in loader:
     batch = {name: part.to(language.DEVICE, non_blocking=True) for name, part in batch.items()}
     loss = model(**batch).loss

@@ -4,7 +4,6 @@ The jobs have no markers and do not import wavetap. Run one as `python llama.py 
 """
 
 import argparse
-import atexit
 import gc
 import json
 import os
@@ -19,14 +18,16 @@ from flaws import FLAWS
 parser = argparse.ArgumentParser()
 parser.add_argument("--flaw", choices=FLAWS)
 parser.add_argument("--steps", type=int, default=40)
-parser.add_argument("--compiled", action="store_true")
+parser.add_argument("--compiled", nargs="?", const="default", metavar="MODE")
 parser.add_argument("--small", action="store_true", help="a toy size, which runs on a CPU")
 parser.add_argument("--truth", type=Path, help="where to write when each step ended")
 parser.add_argument("--wait", action="store_true", help="for a line of input, once all is built")
+parser.add_argument("--count", action="store_true", help="write PyTorch's count of a step's work")
 options = parser.parse_args()
 flaw, steps = options.flaw, options.steps
 workers = 0 if flaw == "collate" else 2 if flaw == "starved" else 4
 step_ends: list[float] = []
+counters, events = [], []
 
 
 def decode_sample() -> None:
@@ -48,11 +49,17 @@ def free_memory() -> None:
 
 def watch_files() -> None:
     while True:
-        sum(range(1000))
+        sum(range(5_000_000))
+        time.sleep(0.01)
 
 
 def log_loss(loss) -> float:
     return loss.item()
+
+
+def pytorchs_gpu():
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
 def start() -> None:
@@ -60,14 +67,19 @@ def start() -> None:
     if options.wait and os.environ.get("RANK", "0") == "0":
         print("built", flush=True)
         input()
+    if options.count:
+        from torch.utils.flop_counter import FlopCounterMode
+
+        counters.append(FlopCounterMode(display=False).__enter__())
     if flaw == "gil":
         threading.Thread(target=watch_files, daemon=True).start()
     if flaw == "cpu":
         core = {max(os.sched_getaffinity(0))}
         for thread in Path("/proc/self/task").iterdir():
             os.sched_setaffinity(int(thread.name), core)
-        for _ in range(8):
-            atexit.register(subprocess.Popen([sys.executable, "-Sc", "while True: pass"]).kill)
+        for _ in range(4):
+            spin = [sys.executable, "-Sc", f"import os\nwhile os.getppid() == {os.getpid()}: pass"]
+            subprocess.Popen(spin, stdout=subprocess.DEVNULL)
 
 
 def end_step(loss=None, host_seconds: float = 0.06) -> None:
@@ -78,10 +90,21 @@ def end_step(loss=None, host_seconds: float = 0.06) -> None:
     if flaw == "gc" and len(step_ends) % 8 == 3:
         free_memory()
     step_ends.append(time.perf_counter())
+    if cuda := pytorchs_gpu():  # The host may be many steps ahead of it.
+        events.append(cuda.Event(enable_timing=True))
+        events[-1].record()
 
 
 def finish() -> None:
     """Once the GPU has done all."""
     if options.truth and os.environ.get("RANK", "0") == "0":
-        options.truth.write_text(json.dumps({"step_ends": step_ends, "end": time.perf_counter()}))
+        truth = {"step_ends": step_ends, "end": time.perf_counter()}
+        if cuda := pytorchs_gpu():
+            events[-1].synchronize()
+            ends = [events[0].elapsed_time(event) / 1e3 for event in events]
+            truth = {"step_ends": ends, "end": ends[-1], "peak_bytes": cuda.max_memory_allocated()}
+        for counter in counters:
+            counts = counter.get_flop_counts()["Global"]
+            truth = {str(operator): flops / steps for operator, flops in counts.items()}
+        options.truth.write_text(json.dumps(truth))
         print("done", flush=True)

@@ -6,8 +6,10 @@ import. It ends with the scorecard.
 
 import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,15 +17,21 @@ from pathlib import Path
 import scorecard
 
 RANKS = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+GPT = ["gpt.py", "--steps", "14"]
 JOBS = {
     "llama": (["llama.py"], "collate starved gc host gil cpu"),
     "trainer": (["trainer.py"], "collate starved gc gil"),
     "vision": (["vision.py"], "collate starved gc host cpu sync"),
-    "generate": (["generate.py", "--steps", "64"], "host gc cpu"),
+    "generate": (["generate.py", "--steps", "64"], "host gc cpu shapes"),
     "compiled": (["generate.py", "--steps", "200", "--compiled"], "recompile"),
     "flax": (["flax_mlp.py"], "host gc recompile"),
     "ddp": ([*RANKS, "--master-port", "PORT", "llama.py", "--steps", "24"], "starved"),
+    "gpt": (GPT, "fp32 odd attention optimizer chains leak oom"),
+    "inductor": ([*GPT, "--compiled"], ""),
+    "graphed": ([*GPT, "--compiled", "reduce-overhead"], ""),
 }
+COUNTED = ["llama", "vision", "gpt"]
+LONGEST_RUN_S = 150
 
 
 def start(directory: Path, name: str, words: list[str]) -> subprocess.Popen[str]:
@@ -40,11 +48,22 @@ def start(directory: Path, name: str, words: list[str]) -> subprocess.Popen[str]
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
+            start_new_session=True,
         )
 
 
+def count(directory: Path, job: str) -> subprocess.Popen[bytes]:
+    words = [JOBS[job][0][0], "--steps", "2", "--count", "--truth", directory / f"{job}.flops"]
+    return subprocess.Popen(
+        [sys.executable, *words], cwd=Path(__file__).parent, stdout=subprocess.DEVNULL
+    )
+
+
 def wait_for(word: str, run: subprocess.Popen[str]) -> bool:
-    return f"{word}\n" in run.stdout
+    (timer := threading.Timer(LONGEST_RUN_S, os.killpg, [run.pid, signal.SIGKILL])).start()
+    has_said_it = f"{word}\n" in run.stdout
+    timer.cancel()
+    return has_said_it
 
 
 def main(directory: Path, pattern: str) -> None:
@@ -55,6 +74,9 @@ def main(directory: Path, pattern: str) -> None:
             if re.search(pattern, name := f"{job}-{flaw or 'healthy'}"):
                 own = [word.replace("PORT", str(29600 + len(runs))) for word in words]
                 runs[name] = start(directory, name, own + ["--flaw", flaw] * bool(flaw))
+    counting = [count(directory, job) for job in COUNTED if f"{job}-healthy" in runs]
+    for process in counting:
+        process.wait()
     for run in runs.values():
         wait_for("built", run)
     for name, run in runs.items():

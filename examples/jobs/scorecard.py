@@ -6,6 +6,7 @@ run's time after the warm-up, less as many steps of the healthy run.
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -13,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-from flaws import FLAWS
+from flaws import FLAWS, IN_KERNELS, ON_THE_HOST
 
-ABOUT_THE_HOST = {kind for kind, _ in FLAWS.values()} - {"sync"}
+ABOUT_THE_HOST = {kind for kind, _ in ON_THE_HOST.values()} - {"sync"}
+COUNTED = re.compile("mm$|attention|convolution")
 
 
 def table(capture: Path, name: str) -> list[dict]:
@@ -30,6 +32,22 @@ def own_steps(capture: Path) -> list[float]:
     truth = json.loads(capture.with_suffix(".truth").read_text())
     ends = [*truth["step_ends"][:-1], truth["end"]]
     return [0.0, *(later - earlier for earlier, later in pairwise(ends))]
+
+
+def work_marks(capture: Path, steps: int) -> dict[str, bool]:
+    """Against PyTorch's own figures, where the run has them."""
+    marks, (job, flaw) = {}, capture.stem.split("-")
+    if peak := json.loads(capture.with_suffix(".truth").read_text()).get("peak_bytes"):
+        own = next(use for use in table(capture, "memory") if use["pool"] and not use["rank"])
+        marks["peak memory"] = abs(own["peak_bytes"] - peak) <= 0.01 * peak
+    if flaw == "healthy" and (counted := capture.with_name(f"{job}.flops")).exists():
+        # PyTorch also counts the half of the scores that a causal mask hides.
+        counts = json.loads(counted.read_text()).items()
+        expected = sum(flops / (1 + ("attention" in name)) for name, flops in counts)
+        rows = [row for row in table(capture, "operators") if COUNTED.search(str(row["operator"]))]
+        flops = sum(row["flops"] or 0 for row in rows) / steps
+        marks["operations"] = abs(flops - expected) <= 0.01 * expected
+    return marks
 
 
 def judged(capture: Path) -> tuple[list[str], dict[str, bool]]:
@@ -51,9 +69,13 @@ def judged(capture: Path) -> tuple[list[str], dict[str, bool]]:
         kind, function = FLAWS[flaw]
         healthy = own_steps(capture.with_stem(f"{job}-healthy"))[-len(counted) :]
         gain = sum(counted) - sum(healthy)
-        names_it = function in top["where"] or (flaw == "sync" and "planted.py" in top["where"])
-        marks["flaw on top"] = top["kind"] == kind and names_it
-        marks["stake"] = abs(stake - gain) <= 0.2 * gain
+        group = "host" if flaw in ON_THE_HOST else "kernel" if flaw in IN_KERNELS else "memory"
+        marks[f"{group} flaw on top"] = top["kind"] == kind and function in top["where"]
+        if group == "host":
+            marks["stake within 20%"] = abs(stake - gain) <= 0.2 * gain
+        elif group == "kernel":
+            marks["gain within the stake"] = stake / 3 <= gain <= stake
+    marks |= work_marks(capture, len(steady))
     figures = f"{stake:.2f}", f"{gain:.2f}", f"{len(steps)}/{len(own)}"
     return [
         capture.stem,

@@ -4,7 +4,7 @@ import planted
 import timm
 import torch
 
-DEVICE, SIZE, BATCH = ("cpu", 32, 2) if planted.options.small else ("cuda", 224, 128)
+DEVICE, SIZE, BATCH = ("cpu", 32, 2) if planted.options.small else ("cuda", 224, 256)
 
 
 def collate(labels: list[int]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -6,6 +6,7 @@
 #include "attribution/python_layout.h"
 #include "attribution/pytorch.h"
 #include "attribution/sampler.h"
+#include "attribution/stacks.h"
 #include "core/attachment.h"
 #include "core/settings.h"
 
@@ -15,6 +16,7 @@ namespace {
 void take_settings() {
   wants_stacks = settings().wants("python_stacks");
   wants_operators = settings().wants("pytorch");
+  wants_tensors = wants_operators && settings().wants("memory_allocation");
   if (wants_stacks || attachment::may_want("host_samples")) interpreter::find();
   // Stacks need PyTorch too, to lead from a backward pass to its forward pass.
   if (wants_stacks || wants_operators) awaits_pytorch = !hook_pytorch();
@@ -24,7 +26,8 @@ void take_settings() {
 __attribute__((constructor)) void start_early() {
   if (!attachment::is_in_use()) return;
   take_settings();
-  pthread_atfork(nullptr, nullptr, bursts::restart);
+  guard_operators_at_forks();
+  pthread_atfork(nullptr, nullptr, bursts::restart_in_child);
 }
 
 }  // namespace
@@ -33,6 +36,7 @@ void start() {
   take_settings();
   if (settings().wants("python_stacks")) interpreter::explain_if_unknown();
   bursts::restart();
+  forget_peaks();
   sampler::start();
 }
 
@@ -47,6 +51,19 @@ bool is_only_in_bursts(std::string_view call) {
   return false;
 }
 
-void stop() { wants_stacks = wants_operators = false; }
+bool note_call(const char* call, uint64_t correlation_id) {
+  if (!wants_stacks.load(std::memory_order_relaxed) || !call) return false;
+  bool begins_capture = strstr(call, "BeginCapture");
+  if (begins_capture || strstr(call, "EndCapture")) bursts::note_capture(begins_capture);
+  if (bursts::is_on.load(std::memory_order_relaxed) || !is_only_in_bursts(call)) {
+    store_stack(correlation_id);
+  }
+  return begins_capture;
+}
+
+void stop() {
+  wants_stacks = wants_operators = wants_tensors = false;
+  hear_operators_in_bursts();
+}
 
 }  // namespace wavetap::attribution

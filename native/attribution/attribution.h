@@ -10,7 +10,7 @@
 
 namespace wavetap::attribution {
 
-inline std::atomic<bool> wants_stacks, wants_operators;
+inline std::atomic<bool> wants_stacks, wants_operators, wants_tensors;
 inline std::atomic<bool> awaits_pytorch;
 
 // Takes up the present settings, whenever a back end begins.
@@ -22,15 +22,11 @@ void stop();
 void note_new_file();
 
 // On the thread that makes a call which starts or awaits GPU work. Not while a Writer lives.
-void store_stack(uint64_t correlation_id);
+// True if the call begins the capture of a graph, and with it a burst.
+bool note_call(const char* call, uint64_t correlation_id);
 
 // Launches are many, so only a burst has their stacks. Calls that may wait always have theirs.
 bool is_only_in_bursts(std::string_view call);
-
-WAVETAP_INLINE bool takes_stack_of(const char* call) {
-  return wants_stacks.load(std::memory_order_relaxed) &&
-         (bursts::is_on.load(std::memory_order_relaxed) || !is_only_in_bursts(call ? call : ""));
-}
 
 void hook_pytorch_if_in(void* library);
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <ctime>
+#include <mutex>
 
 #include "attribution/attribution.h"
+#include "attribution/pytorch.h"
 #include "core/clock.h"
 #include "core/settings.h"
 #include "core/thread_log.h"
@@ -14,12 +16,14 @@ namespace wavetap::attribution::bursts {
 namespace {
 
 // What they take of the program's time, roughly. A launch stands for its operators too.
-constexpr int64_t kLaunchNs = 2500, kOperatorNs = 1000;
+constexpr int64_t kLaunchNs = 6000, kOperatorNs = 1000;
 // They may take one part in this many, and a short run gets them all.
 constexpr int64_t kParts = 50;
-constexpr int64_t kMostCreditNs = 250'000'000, kBurstNs = 75'000'000;
+constexpr int64_t kMostCreditNs = 120'000'000, kBurstNs = 60'000'000;
 
 std::atomic<pid_t> with_gpu;
+std::mutex mutex;
+std::atomic<int> open_captures;
 std::atomic<int64_t> credit_ns{kMostCreditNs}, last_wall_ns, last_cpu_ns;
 
 // A program that stands still earns nothing, and many threads earn no more than one.
@@ -32,28 +36,44 @@ int64_t busy_ns() {
   return std::max<int64_t>(busy, 0);
 }
 
-bool spend(int64_t cost_ns) {
-  if (!settings().wants("in_bursts")) return is_on = true;
+void spend(int64_t cost_ns) {
+  if (!settings().wants("in_bursts")) return void(is_on = true);
+  std::lock_guard lock(mutex);
+  // A graph is captured once and replayed for long, so all of it is taken.
+  if (open_captures > 0) return;
   credit_ns = std::min(credit_ns + busy_ns() / kParts - cost_ns, kMostCreditNs);
   bool on = credit_ns > (is_on ? 0 : kBurstNs);
   if (is_on.exchange(on) && !on) {
     if (Writer log; log) log->add_integer({"process", 0}, "attributed_in_bursts", 1);
   }
-  return on;
+  hear_operators_in_bursts();
 }
 
 }  // namespace
 
 void restart() {
-  launches = operators = 0;
+  launches = operators = open_captures = 0;
   credit_ns = kMostCreditNs;
   is_on = true;
+  hear_operators_in_bursts();
 }
 
-bool pace() {
+void restart_in_child() {
+  new (&mutex) std::mutex;
+  restart();
+}
+
+void note_capture(bool begins) {
+  std::lock_guard lock(mutex);
+  open_captures = std::max(open_captures + (begins ? 1 : -1), 0);
+  is_on = is_on || begins;
+  hear_operators_in_bursts();
+}
+
+void pace() {
   with_gpu = getpid();
   if (!wants_stacks) return spend(operators.exchange(0) * kOperatorNs);
-  return spend(launches.exchange(0) * kLaunchNs);
+  spend(launches.exchange(0) * kLaunchNs);
 }
 
 void pace_without_gpu() {

@@ -19,9 +19,13 @@ WAVETAP_INLINE void count(std::atomic<uint64_t>& events) {
 }
 
 void restart();
+void restart_in_child();
 
-// One of these is due several times a second. The first returns `is_on`.
-bool pace();
+// The capture of a graph is a burst from its start to its end.
+void note_capture(bool begins);
+
+// One of these is due several times a second.
+void pace();
 void pace_without_gpu();
 
 }  // namespace wavetap::attribution::bursts

@@ -5,8 +5,11 @@
 #include <cstdio>
 #include <cstring>
 
-#include "attribution/python_layout.h"
+#include "attribution/modules.h"
 #include "core/library.h"
+#include "core/registry.h"
+#include "core/side_files.h"
+#include "core/text.h"
 #include "core/thread_log.h"
 
 namespace wavetap::attribution::interpreter {
@@ -16,7 +19,7 @@ std::atomic<bool> has_seen_python;
 std::atomic<const Python*> found;
 std::atomic<const std::string*> obstacle;
 
-// Calls `use` with each frame's code, and the offset of its instruction.
+// Calls `use` with each frame's code, the offset of its instruction, and the module that it calls.
 template <class Use>
 void walk(size_t count, Use use) {
   const Python* python = found.load(std::memory_order_acquire);
@@ -28,7 +31,8 @@ void walk(size_t count, Use use) {
     Object code = code_of(*python, frame);
     if (!code || !is_shown(*python, code)) continue;
     --count;
-    use(*python, code, instruction_of(*python, frame, code));
+    use(*python, code, instruction_of(*python, frame, code),
+        modules::called_by(*python, frame, code));
   }
 }
 
@@ -41,6 +45,19 @@ uint64_t mix_bytes(uint64_t hash, Object bytes, size_t count) {
   uint64_t rest = 0;
   while (count > 0) rest = rest << 8 | uint8_t(bytes[--count]);
   return mix(hash, rest);
+}
+
+// src/wavetap/trace/python_stacks.py knows this frame.
+constexpr char kModuleFrame[] = "\0\0nn.Module: ";
+
+// Inductor names its files by a hash. The launcher looks up which lines of the model they came
+// from.
+void note_if_generated(const std::string& file) {
+  static Registry<std::string, bool> noted;
+  std::string_view name = std::string_view(file).substr(file.rfind('/') + 1);
+  if (name.size() != 55 || name[0] != 'c' || !ends_with(name, ".py") || noted.find(file)) return;
+  noted.set(file, true);
+  side_files::append("generated", {file, "\n"});
 }
 
 bool read_directly(void* to, Object from, size_t bytes) { return memcpy(to, from, bytes); }
@@ -90,14 +107,23 @@ bool is_present() { return has_seen_python; }
 
 size_t depth() {
   size_t count = 0;
-  walk(kAllFrames, [&](const Python&, Object, int) { ++count; });
+  walk(kAllFrames, [&](const Python&, Object, int, Object) { ++count; });
   return count;
+}
+
+Object outermost_module() {
+  Object outermost = nullptr;
+  walk(kAllFrames, [&](const Python&, Object, int, Object module) {
+    if (module) outermost = module;
+  });
+  return outermost;
 }
 
 // By content too: the code of a notebook's next cell may lie where the last one's was.
 uint64_t fingerprint(size_t count) {
   uint64_t hash = 0;
-  walk(count, [&](const Python& python, Object code, int offset) {
+  Object outermost = nullptr;
+  walk(count, [&](const Python& python, Object code, int offset, Object module) {
     Object file = at(code, python.code_file), lines = at(code, python.code_lines);
     uint64_t own = mix(uintptr_t(code), uint64_t(offset) << 32);
     own = mix(own, at<uintptr_t>(code, python.code_name) + at<int>(code, python.code_first_line));
@@ -105,16 +131,21 @@ uint64_t fingerprint(size_t count) {
     if ((at<uint32_t>(file, kTextState) & kCompactAscii) == kCompactAscii) {
       own = mix_bytes(own, file + python.text_data, at<size_t>(file, kLength));
     }
+    if (module) own = mix(own, uintptr_t(modules::label_of(outermost = module)));
     hash = mix(hash, mix(own, uintptr_t(file))) | 1;
   });
+  if (outermost) modules::learn_paths_under(outermost);
   return hash;
 }
 
 std::string describe(size_t count) {
   std::string text;
-  walk(count, [&](const Python& python, Object code, int offset) {
+  walk(count, [&](const Python& python, Object code, int offset, Object module) {
     Code known;
     if (!read_code(python, code, read_directly, known)) return;
+    if (module)
+      text.append(kModuleFrame, sizeof kModuleFrame - 1).append(modules::label_of(module)) += '\0';
+    note_if_generated(known.file);
     text += known.file + '\0' + std::to_string(known.line_at(python, offset)) + '\0';
     text += known.function + '\0';
   });

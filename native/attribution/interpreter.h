@@ -21,9 +21,13 @@ void explain_if_unknown();
 // The number of frames: 0 without Python, or on a thread that runs none.
 size_t depth();
 
+// Of those that PyTorch is calling on this thread, or null.
+const char* outermost_module();
+
 // These two take the innermost `count` frames. The fingerprint is 0 if there are none.
 uint64_t fingerprint(size_t count);
-// The file, line and function of each, innermost first, and each followed by a NUL.
+// The file, line and function of each, innermost first, and each followed by a NUL. A module is a
+// frame too.
 std::string describe(size_t count);
 
 }  // namespace wavetap::attribution::interpreter

@@ -15,16 +15,16 @@ constexpr int kNone = -1;
 struct Layout {
   int minor;
   int thread_frame, thread_handle, c_frame_current;
-  int frame_previous, frame_code, frame_instruction, frame_owner;
-  int code_first_line, code_file, code_name, code_lines, code_instructions;
+  int frame_previous, frame_code, frame_instruction, frame_owner, frame_locals;
+  int code_argument_count, code_first_line, code_file, code_name, code_lines, code_instructions;
   int text_data, wide_text_data;
 };
 constexpr Layout kLayouts[] = {
-    {10, 24, 176, kNone, 24, 32, 96, kNone, 40, 104, 112, 120, kNone, 48, 72},
-    {11, 56, 152, 8, 48, 32, 56, 69, 72, 112, 120, 136, 184, 48, 72},
-    {12, 56, 136, 0, 8, 0, 56, 70, 68, 112, 120, 136, 192, 40, 56},
-    {13, 72, 152, kNone, 8, 0, 56, 70, 68, 112, 120, 136, 200, 40, 56},
-    {14, 72, 152, kNone, 8, 0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
+    {10, 24, 176, kNone, 24, 32, 96, kNone, 352, 16, 40, 104, 112, 120, kNone, 48, 72},
+    {11, 56, 152, 8, 48, 32, 56, 69, 72, 56, 72, 112, 120, 136, 184, 48, 72},
+    {12, 56, 136, 0, 8, 0, 56, 70, 72, 52, 68, 112, 120, 136, 192, 40, 56},
+    {13, 72, 152, kNone, 8, 0, 56, 70, 72, 52, 68, 112, 120, 136, 200, 40, 56},
+    {14, 72, 152, kNone, 8, 0, 56, 74, 80, 52, 68, 112, 120, 136, 208, 40, 56},
 };
 constexpr int kType = 8, kLength = 16, kTextState = 32, kBytesData = 32, kNextThread = 8;
 constexpr uint32_t kCompact = 0x20, kCompactAscii = 0x60;

@@ -2,15 +2,18 @@
 // ATen/record_function.h that we use.
 #include "attribution/pytorch.h"
 
-#include <algorithm>
-#include <cctype>
+#include <pthread.h>
+
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include "attribution/attribution.h"
 #include "attribution/interpreter.h"
+#include "attribution/shapes.h"
 #include "attribution/stacks.h"
+#include "attribution/torch_headers.h"
 #include "core/library.h"
 #include "core/system.h"
 #include "core/text.h"
@@ -21,6 +24,7 @@ namespace {
 
 struct RecordFunction;
 enum RecordScope : uint8_t { kFunction = 0, kBackwardFunction = 1, kUserScope = 7 };
+constexpr size_t kNeedsInputs = 10;
 
 // PyTorch keeps it from an operator's start to its end, and then deletes it.
 struct ObserverContext {
@@ -39,6 +43,15 @@ const char* (*name_of)(const RecordFunction&);
 uint64_t (*autograd_thread)();
 // Where a RecordFunction has these. PyTorch's own accessors are inline.
 size_t sequence_offset, forward_thread_offset;
+bool reads_shapes;
+
+// With no callback at all, PyTorch takes a quicker path.
+struct {
+  std::mutex mutex;
+  void (*disable)(uint64_t), (*enable)(uint64_t);
+  uint64_t handles[2];
+  bool are_on = true;
+} operator_callbacks;
 
 constexpr Scope kOperatorScope{"cpu_op"}, kMarkerScope{"marker"};
 constexpr std::string_view kEnginePrefix = "autograd::engine::evaluate_function";
@@ -71,22 +84,31 @@ bool is_on() {
          recording_switch::now() & recording_switch::kOn;
 }
 
+// Its integers tell of its mask.
+bool is_attention(const char* name) { return strstr(name, "attention") || strstr(name, "attn"); }
+
 struct Operator : ObserverContext {
   uint64_t start_ns = 0;
-  bool is_engine = false;
+  bool is_engine = false, outer_has_launched = false;
   Backward outer{};
+  Shapes shapes;
 };
 
 std::unique_ptr<Operator> timed() {
   if (!wants_operators.load(std::memory_order_relaxed) || !is_on()) return nullptr;
   bursts::count(bursts::operators);
-  auto context = std::make_unique<Operator>();
+  std::unique_ptr<Operator> context(new Operator);  // Not zeroed.
+  context->outer_has_launched = std::exchange(has_launched, false);
   if (Writer log; log) context->start_ns = log->now();
   return context;
 }
 
 Context start_operator(const RecordFunction& function) {
   std::unique_ptr<Operator> context = timed();
+  if (context && reads_shapes) {
+    context->shapes.take(reinterpret_cast<const char*>(field(function, sequence_offset + 8)),
+                         field(function, sequence_offset + 16), is_attention(name_of(function)));
+  }
   if (!follows_autograd() || !is_on()) return context;
   // Operators that make no node share the next one's number, so the last to have it made it.
   if (int64_t sequence = field(function, sequence_offset); sequence >= 0) {
@@ -119,12 +141,15 @@ void end_operator(const RecordFunction& function, ObserverContext* context) {
   if (!begun) return;
   if (begun->is_engine) backward = begun->outer, awaits_node = false;
   if (!begun->start_ns) return;
+  bool has_shapes = std::exchange(has_launched, begun->outer_has_launched) || !wants_stacks;
+  std::string shapes = has_shapes && begun->shapes.is_known() ? begun->shapes.text() : "";
   static __thread uint32_t tid;
   static __thread uint64_t tid_epoch;  // A forked child has another.
   if (Writer log; log) {
     if (std::exchange(tid_epoch, log->epoch()) != log->epoch()) tid = thread_id();
     format::TextId name = log->intern(name_of(function), &kOperatorScope);
-    log->append(format::Call{begun->start_ns, log->now(), 0, 0, name, tid});
+    EventId event = log->append(format::Call{begun->start_ns, log->now(), 0, 0, name, tid});
+    if (!shapes.empty()) log->add_text(event, "shapes", shapes);
   }
 }
 
@@ -144,23 +169,22 @@ void end_range(const RecordFunction&, ObserverContext* context) {
   if (context) markers::close(static_cast<UserRange*>(context)->range);
 }
 
-// A function's symbol says nothing of the structs that it takes, and to guess wrong would crash
-// the program. So this reads the header that PyTorch installs beside its libraries.
-bool declares_our_callback(const std::string& library) {
-  std::string header =
-      read_file(library.substr(0, library.rfind('/')) + "/../include/ATen/record_function.h");
-  auto is_space = [](unsigned char letter) { return std::isspace(letter); };
-  header.erase(std::remove_if(header.begin(), header.end(), is_space), header.end());
-  for (const char* declaration : {
-           "StartCallback=std::unique_ptr<ObserverContext>(*)(constRecordFunction&);",
-           "EndCallback=void(*)(constRecordFunction&,ObserverContext*);",
-           "private:StartCallbackstart_;EndCallbackend_;doublesampling_prob_=1.0;"
-           "std::array<bool,static_cast<size_t>(RecordScope::NUM_SCOPES)>scopes_={};"
-           "boolneeds_inputs_=false;boolneeds_outputs_=false;boolneeds_ids_=false;};",
-       }) {
-    if (header.find(declaration) == header.npos) return false;
-  }
-  return true;
+bool declares_our_callback(const TorchHeader& header) {
+  return header.declares({
+      "StartCallback=std::unique_ptr<ObserverContext>(*)(constRecordFunction&);",
+      "EndCallback=void(*)(constRecordFunction&,ObserverContext*);",
+      "private:StartCallbackstart_;EndCallbackend_;doublesampling_prob_=1.0;"
+      "std::array<bool,static_cast<size_t>(RecordScope::NUM_SCOPES)>scopes_={};"
+      "boolneeds_inputs_=false;boolneeds_outputs_=false;boolneeds_ids_=false;};",
+  });
+}
+
+bool declares_our_inputs(const TorchHeader& header) {
+  return header.declares({
+      "FUNCTION=0,BACKWARD_FUNCTION,TORCHSCRIPT_FUNCTION,KERNEL_FUNCTION_DTYPE,CUSTOM_CLASS,"
+      "BUILD_FEATURE,LITE_INTERPRETER,USER_SCOPE,STATIC_RUNTIME_OP,STATIC_RUNTIME_MODEL,NUM_SCOPES",
+      "int64_tsequence_nr_=-1;c10::ArrayRef<constIValue>inputs_;",
+  });
 }
 
 // Of a new RecordFunction's fields, only the sequence number and the debug handle are -1, and the
@@ -194,7 +218,8 @@ bool hook_pytorch() {
   if (!library || is_hooked.exchange(true)) return library;
 
   uint64_t (*add_callback)(RecordFunctionCallback);
-  if (!declares_our_callback(path) ||
+  TorchHeader header(path, "ATen/record_function.h");
+  if (!declares_our_callback(header) ||
       !load_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
                    add_callback) ||
       !load_symbol(library, "_ZNK2at14RecordFunction4nameEv", name_of)) {
@@ -209,14 +234,37 @@ bool hook_pytorch() {
   if (!forwards && wants_stacks) {
     notice("backward passes get no Python stacks: this PyTorch is not known. Upgrade wavetap.");
   }
+  reads_shapes = forwards && declares_our_inputs(header) && Shapes::prepare(library, path);
+  if (!reads_shapes && wants_operators) {
+    notice("operators get no shapes: this PyTorch is not known. Upgrade wavetap.");
+  }
   auto add = [&](RecordScope scope, RecordFunctionCallback callback) {
     callback.scopes_and_needs[scope] = true;
-    add_callback(callback);
+    callback.scopes_and_needs[kNeedsInputs] = scope == kFunction && reads_shapes;
+    return add_callback(callback);
   };
-  add(kFunction, {start_operator, end_operator});
-  add(kBackwardFunction, {start_node, end_operator});
   add(kUserScope, {start_range, end_range});
+  auto& callbacks = operator_callbacks;
+  std::lock_guard lock(callbacks.mutex);
+  callbacks.handles[0] = add(kFunction, {start_operator, end_operator});
+  callbacks.handles[1] = add(kBackwardFunction, {start_node, end_operator});
+  if (load_symbol(library, "_ZN2at16reenableCallbackEm", callbacks.enable)) {
+    load_symbol(library, "_ZN2at15disableCallbackEm", callbacks.disable);
+  }
   return true;
+}
+
+void hear_operators_in_bursts() {
+  auto& callbacks = operator_callbacks;
+  std::lock_guard lock(callbacks.mutex);
+  bool on = bursts::is_on && (wants_operators || wants_stacks);
+  if (!callbacks.disable || std::exchange(callbacks.are_on, on) == on) return;
+  for (uint64_t handle : callbacks.handles) (on ? callbacks.enable : callbacks.disable)(handle);
+}
+
+void guard_operators_at_forks() {
+  auto unlock = [] { operator_callbacks.mutex.unlock(); };
+  pthread_atfork([] { operator_callbacks.mutex.lock(); }, unlock, unlock);
 }
 
 // By the time its Python bindings start, PyTorch's core is ready.

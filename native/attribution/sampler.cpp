@@ -8,13 +8,13 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <random>
 
 #include "attribution/bursts.h"
+#include "attribution/collections.h"
 #include "attribution/host_samples.h"
 #include "attribution/interpreter.h"
-#include "attribution/python_hooks.h"
+#include "attribution/python_api.h"
 #include "attribution/thread_states.h"
 #include "core/library.h"
 #include "core/recording_switch.h"

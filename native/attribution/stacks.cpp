@@ -33,6 +33,8 @@ constexpr size_t kStoredBits = 9;
 __thread Stored* stored;
 __thread uint64_t last_correlation_id;
 
+}  // namespace
+
 format::TextId intern(ThreadLog& log, Stack stack) {
   static const pthread_key_t key = [] {
     pthread_key_t made;
@@ -50,8 +52,6 @@ format::TextId intern(ThreadLog& log, Stack stack) {
   }
   return slot.id;
 }
-
-}  // namespace
 
 Stack present_stack() {
   const auto [forward, replaced_frames] = backward;
@@ -79,6 +79,7 @@ void store_stack(uint64_t correlation_id) {
   if (std::exchange(last_correlation_id, correlation_id) == correlation_id) return;
   if (!(recording_switch::now() & recording_switch::kOn)) return;
   if (bursts::is_on.load(std::memory_order_relaxed)) bursts::count(bursts::launches);
+  has_launched = true;
   Stack stack = present_stack();
   if (!stack) return;
   if (Writer log; log) {

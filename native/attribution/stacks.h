@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <string>
 
+#include "core/thread_log.h"
+
 namespace wavetap::attribution {
 
 // As interpreter::describe gives it. Never freed, so it can pass between threads.
@@ -17,7 +19,13 @@ struct Backward {
 };
 inline __thread Backward backward;
 
-// Null on a thread that has none.
+// Null on a thread that has none. Not while a Writer lives.
 Stack present_stack();
+format::TextId intern(ThreadLog& log, Stack stack);
+
+void store_stack(uint64_t correlation_id);
+
+// The innermost operator on this thread has made a call to the GPU's runtime.
+inline __thread bool has_launched;
 
 }  // namespace wavetap::attribution

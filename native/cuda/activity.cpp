@@ -6,6 +6,7 @@
 #include "core/capture_file.h"
 #include "core/thread_names.h"
 #include "cuda/dispatches.h"
+#include "cuda/managed_memory.h"
 #include "cuda/stack_sizes.h"
 
 namespace wavetap::cuda {
@@ -166,6 +167,11 @@ void store_device(ThreadLog& log, const CUpti_ActivityDevice4& device) {
       "sm_" + std::to_string(device.computeCapabilityMajor * 10 + device.computeCapabilityMinor));
   log.add_integer(owner, "memory_bytes", device.globalMemorySize);
   log.add_integer(owner, "compute_units", device.numMultiprocessors);
+  if (device.coreClockRate)
+    log.add_integer(owner, "clock_hz", device.coreClockRate * int64_t{1000});
+  if (device.globalMemoryBandwidth) {
+    log.add_integer(owner, "memory_bytes_per_second", device.globalMemoryBandwidth * 1000);
+  }
   char uuid[2 * sizeof device.uuid.bytes + 1];
   for (size_t i = 0; i < sizeof device.uuid.bytes; ++i) {
     snprintf(uuid + 2 * i, 3, "%02x", uint8_t(device.uuid.bytes[i]));
@@ -224,6 +230,8 @@ EventId store_activity(ThreadLog& log, const CUpti_Activity& record, const CallT
       return store_allocation(log, as<CUpti_ActivityMemory3>(record));
     case CUPTI_ACTIVITY_KIND_SYNCHRONIZATION:
       return store_synchronisation(log, as<CUpti_ActivitySynchronization>(record));
+    case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
+      return store_managed_event(log, as<CUpti_ActivityUnifiedMemoryCounter2>(record));
     case CUPTI_ACTIVITY_KIND_DEVICE:
       return store_device(log, as<CUpti_ActivityDevice4>(record)), 0;
     case CUPTI_ACTIVITY_KIND_CONTEXT: {

@@ -12,9 +12,11 @@
 #include "core/capture_file.h"
 #include "core/recording_switch.h"
 #include "core/settings.h"
+#include "core/text.h"
 #include "core/work_calls.h"
 #include "cuda/dispatches.h"
 #include "cuda/hardware.h"
+#include "cuda/managed_memory.h"
 #include "cuda/records.h"
 #include "cuda/stack_sizes.h"
 #include "cuda/teardown.h"
@@ -56,7 +58,7 @@ struct Backend {
   std::atomic<Heard> heard{Heard::kNothing};
   // A recording that starts paused has its calls on until CUPTI has taken them up.
   std::atomic<bool> is_priming{false};
-  std::atomic<bool> has_heard_profiler_call{false};
+  std::atomic<bool> has_heard_profiler_call{false}, has_managed_memory{false};
 };
 
 extern const BackEnd kBackEnd;
@@ -90,6 +92,55 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
   count_dropped_records();
 }
 
+Heard wanted_calls(const Backend& self) {
+  if (!attribution::wants_stacks) return Heard::kNothing;
+  if (self.hardware) return Heard::kAll;  // It needs the launches too.
+  return !self.tracing ? Heard::kNothing : attribution::bursts::is_on ? Heard::kAll : Heard::kWaits;
+}
+
+// Activity records arrive later, on another thread. A stack has to be taken during the call.
+void hear_work_calls(Backend& self) {
+  Heard wanted = wanted_calls(self);
+  if (self.heard.exchange(wanted) == wanted) return;
+  for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls->runtime),
+                               std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls->driver)}) {
+    for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
+      if (const char* name = table->name(id);
+          name && work_started_by(name) && !ends_with(name, "MemAllocManaged")) {
+        bool is_heard = wanted == Heard::kAll ||
+                        (wanted == Heard::kWaits && !attribution::is_only_in_bursts(name));
+        self.cupti.cuptiEnableCallback(is_heard, self.subscriber, domain, id);
+      }
+    }
+  }
+}
+
+void follow_bursts() {
+  Backend& self = *backend;
+  if (self.heard == (attribution::bursts::is_on ? Heard::kWaits : Heard::kAll)) {
+    recording_switch::with_lock([] { hear_work_calls(*backend); });
+  }
+}
+
+void trace_managed_memory() {
+  const Backend& self = *backend;
+  if (!self.has_managed_memory) return;
+  (self.tracing ? self.cupti.cuptiActivityEnable
+                : self.cupti.cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+}
+
+void note_managed_memory() {
+  Backend& self = *backend;
+  if (!settings().wants("memory_copy") || self.has_managed_memory.exchange(true)) return;
+  if (CUptiResult result = watch_managed_memory(self.cupti)) {
+    notice(
+        "the faults and migrations of managed memory are not recorded: this system does not give "
+        "them (" +
+        self.cupti.describe(result) + ").");
+  }
+  recording_switch::with_lock(trace_managed_memory);
+}
+
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
@@ -107,39 +158,19 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
       recording_switch::set(starts);
     }
   }
-  if (call.callbackSite == CUPTI_API_ENTER && attribution::takes_stack_of(call.functionName))
-    attribution::store_stack(call.correlationId);
-  backend.load()->teardown.on_call(call);
-}
-
-Heard wanted_calls(const Backend& self) {
-  if (!attribution::wants_stacks) return Heard::kNothing;
-  if (self.hardware) return Heard::kAll;  // It needs the launches too.
-  return !self.tracing ? Heard::kNothing : attribution::bursts::is_on ? Heard::kAll : Heard::kWaits;
-}
-
-// Activity records arrive later, on another thread. A stack has to be taken during the call.
-void hear_work_calls(Backend& self) {
-  Heard wanted = wanted_calls(self);
-  if (self.heard.exchange(wanted) == wanted) return;
-  for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls->runtime),
-                               std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls->driver)}) {
-    for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
-      if (const char* name = table->name(id); name && work_started_by(name)) {
-        bool is_heard = wanted == Heard::kAll ||
-                        (wanted == Heard::kWaits && !attribution::is_only_in_bursts(name));
-        self.cupti.cuptiEnableCallback(is_heard, self.subscriber, domain, id);
-      }
+  if (call.callbackSite == CUPTI_API_ENTER) {
+    if (attribution::note_call(call.functionName, call.correlationId)) follow_bursts();
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged) {
+      note_managed_memory();
     }
   }
+  backend.load()->teardown.on_call(call);
 }
 
 void flush() {
   Backend& self = *backend;
-  bool in_burst = attribution::bursts::pace();
-  if (self.heard == (in_burst ? Heard::kWaits : Heard::kAll)) {
-    recording_switch::with_lock([] { hear_work_calls(*backend); });
-  }
+  attribution::bursts::pace();
+  follow_bursts();
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
   if (Hardware* hardware = self.hardware) hardware->flush();
@@ -185,6 +216,7 @@ void set_tracing(bool on) {
   if (self.tracing == on) return;
   self.tracing = on;
   hear_work_calls(self);
+  trace_managed_memory();
   auto check = [&](const std::string& what, CUptiResult result) {
     if (on && result != CUPTI_SUCCESS) {
       notice(what + " not recorded: CUPTI answered " + self.cupti.describe(result) + ".");
@@ -275,8 +307,8 @@ bool begin() {
     cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                               CUPTI_CBID_RESOURCE_MODULE_LOADED);
   }
-  for (auto call :
-       {CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop}) {
+  for (auto call : {CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop,
+                    CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged}) {
     cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
   }
   if (Hardware::is_asked_for()) {
@@ -310,6 +342,7 @@ void end(bool at_exit) {
   }
   if (at_exit) return;
   self.hardware = nullptr;
+  self.has_managed_memory = false;
   dispatches::restart(false);
   if (self.has_heard_profiler_call.exchange(false)) recording_switch::forget_calls();
   size_t context_count = self.records.context_count();

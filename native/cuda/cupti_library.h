@@ -29,9 +29,10 @@ namespace wavetap::cuda {
   X(cuptiUnsubscribe)
 
 // Null in early CUDA 12 releases.
-#define WAVETAP_OPTIONAL_CUPTI_FUNCTIONS(X) \
-  X(cuptiActivityEnableAndDump)             \
-  X(cuptiActivityEnableDriverApi)           \
+#define WAVETAP_OPTIONAL_CUPTI_FUNCTIONS(X)     \
+  X(cuptiActivityConfigureUnifiedMemoryCounter) \
+  X(cuptiActivityEnableAndDump)                 \
+  X(cuptiActivityEnableDriverApi)               \
   X(cuptiActivityEnableRuntimeApi)
 
 // Above the id of any runtime or driver call.

@@ -29,19 +29,6 @@ class Inside {
   static inline thread_local int depth_ = 0;
 };
 
-void store_peaks(const Profiler& profiler, uint32_t gpu) {
-  auto attribute = [&](CUdevice_attribute which) -> int64_t {
-    return profiler.device_attribute(gpu, which);
-  };
-  int64_t clock_hz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * 1000;
-  // Two transfers a cycle.
-  int64_t bandwidth = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * 1000 * 2 *
-                      attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
-  Writer log;
-  if (log && clock_hz) log->add_integer({"device", gpu}, "clock_hz", clock_hz);
-  if (log && bandwidth) log->add_integer({"device", gpu}, "memory_bytes_per_second", bandwidth);
-}
-
 }  // namespace
 
 // A launch call, from the way in to the way out.
@@ -100,7 +87,6 @@ Hardware::Gpu& Hardware::gpu(uint32_t index) {
   Gpu& made = found->second;
   if (!is_new) return made;
   made.index = index;
-  store_peaks(profiler_, index);
   if (mode_ == kCounters) made.meter.reset(new CounterMeter(profiler_, asked_, index));
   if (mode_ == kPcSamples) made.meter.reset(new PcMeter(profiler_, asked_, index));
   if (mode_ == kStreams) made.stream.reset(new CounterStream(profiler_, asked_, index, pauses_));

@@ -80,9 +80,8 @@ struct CallListener {
 
   WAVETAP_INLINE void on(const Call& call) const {
     if (WAVETAP_UNLIKELY(attribution::wants_stacks.load(std::memory_order_relaxed)) &&
-        call.phase == abi::kPhaseEnter && has_stack(call.operation) &&
-        attribution::takes_stack_of(kind.operations[call.operation].c_str())) {
-      attribution::store_stack(call.correlation);
+        call.phase == abi::kPhaseEnter && has_stack(call.operation)) {
+      attribution::note_call(kind.operations[call.operation].c_str(), call.correlation);
     }
     Writer log;
     if (call.phase == abi::kPhaseEnter) *call.kept = log ? log->now() : 0;

@@ -37,7 +37,7 @@ __thread Calling calling;
 int number_launch(uint64_t, abi::Handle, int kind, int, uint64_t correlation_id,
                   uint64_t* external_id, void*) {
   start_backend_if_forked();
-  if (attribution::takes_stack_of("Launch")) attribution::store_stack(correlation_id);
+  attribution::note_call("Launch", correlation_id);
   Launch launch;
   if (Writer log; log) launch.time_ns = log->now();
   launch.stream = calling.stream_depth > 0 ? calling.stream : default_stream;

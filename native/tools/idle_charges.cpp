@@ -51,10 +51,21 @@ void IdleCharges::sample(Gap& gap, const Part& part, int64_t shown, int64_t stac
     vote == gap.votes.end() ? gap.votes.push_back({cause, shown, 1}) : void(++vote->count);
     cause = shown;
   }
-  if (gap.flags & kSteady) ++samples_[{gap.process, gap.device, cause, part.blame.path, stack}];
+  if (!(gap.flags & kSteady)) return;
+  if (gap.samples.size() == kMostWaitingParts) settle_samples(gap);
+  gap.samples.push_back({cause, part.blame.path, stack});
+}
+
+void IdleCharges::settle_samples(Gap& gap) {
+  for (auto [cause, path, stack] : gap.samples) {
+    if (gap.loads_code && is_unnamed(cause)) cause = kCompilation;
+    ++samples_[{gap.process, gap.device, cause, path, stack}];
+  }
+  gap.samples.clear();
 }
 
 void IdleCharges::close(Gap& gap) {
+  settle_samples(gap);
   settle(gap);
   for (auto [cause, sum] : gap.leads) {
     sum->led_gaps += 1;

@@ -28,7 +28,6 @@ enum Cause : int64_t {
   kLoaderWorkers,
   kGil,
   kNoCpu,
-  kCauses
 };
 enum GapFlag : int64_t {
   kSteady = 1,
@@ -88,6 +87,7 @@ struct Gap : GapFacts {
   std::vector<Part> parts;
   std::vector<Vote> votes;
   std::vector<Lead> leads;
+  std::vector<std::array<int64_t, 3>> samples;  // Each one's cause, path and stack.
 };
 
 class IdleCharges {
@@ -103,6 +103,7 @@ class IdleCharges {
 
  private:
   void settle(Gap& gap);
+  void settle_samples(Gap& gap);
   void charge_as(Gap& gap, const Part& part, int64_t cause, int64_t ns);
   Charge& charge(Gap& gap, const Blame& blame, int64_t holder, int64_t ns);
 

@@ -169,7 +169,9 @@ def test_agrees_with_torch_profiler(cuda, name):
 
 def test_training_kernels_fall_into_their_ranges(cuda):
     ranges = cuda("training").counts("kernels", "range")
-    assert ranges["forward"] % 4 == 0 and ranges["optimizer"] > 0
+    # PyTorch has a range of its own inside the program's.
+    in_optimizer = sum(count for name, count in ranges.items() if "optimizer" in str(name).lower())
+    assert ranges["forward"] % 4 == 0 and in_optimizer > 0
 
 
 def test_triton_launches_through_the_driver(cuda):

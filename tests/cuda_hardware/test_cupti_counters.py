@@ -28,8 +28,8 @@ def measured(kernel, blocks, *names, device=0):
 def test_plain_tracing_hears_no_launch_and_loads_no_profiler(stand_in, tmp_path):
     told = "print(cuda.stand_in_callbacks(), 'nvperf' in open('/proc/self/maps').read())"
     recording = stand_in.record(tmp_path, [], "launch('a'); launch('b')", told)
-    # A module's loading, cuProfilerStart and cuProfilerStop.
-    assert recording.stdout == "3 False\n"
+    # A module's loading, cuProfilerStart, cuProfilerStop and cuMemAllocManaged.
+    assert recording.stdout == "4 False\n"
     # The stand-in numbers every kernel 1.
     assert recording.counts("kernels", "dispatch_id") == {1: 2}
 

@@ -32,6 +32,7 @@ RUNS = {
     "known_work": Run(["./known_work"]),
     "known_work_cupti12": Run(["./known_work"], needs="WAVETAP_TEST_CUPTI12"),
     "all_calls": Run(["./known_work"], ("--api-trace", "--hsa-core-trace", "--kernel-trace")),
+    "managed": Run(["./managed"]),
     "reset": Run(["./endings", "reset"]),
     "running": Run(["./endings", "running"]),
     "killed": Run(["./endings", "killed"], status=-9),

@@ -1,9 +1,10 @@
 """Runs every analysis. `analyze_processes` needs a store, and `merge` only its results."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from wavetap.analysis.breakdown.compilations import find_compilations
+from wavetap.analysis.breakdown.compilations import Compilations, find_compilations
 from wavetap.analysis.breakdown.device_time import break_down
 from wavetap.analysis.breakdown.gpu_work import time_notes
 from wavetap.analysis.breakdown.host_activity import activity_rows, host_activity
@@ -11,10 +12,12 @@ from wavetap.analysis.breakdown.host_sweep import Swept, sweep_threads
 from wavetap.analysis.breakdown.idle import idle_rows, idle_times, samples_in_gaps
 from wavetap.analysis.breakdown.launches import launch_latencies, work_totals
 from wavetap.analysis.breakdown.memory import memory_use
+from wavetap.analysis.breakdown.power import page_faults, power_use
 from wavetap.analysis.breakdown.ranges import range_rows, range_times
 from wavetap.analysis.breakdown.steps import find_steps, require_steps
 from wavetap.analysis.breakdown.windows import steady_windows
 from wavetap.analysis.findings.ranking import ranked_findings
+from wavetap.analysis.hardware.peaks import device_peaks
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks
 from wavetap.analysis.ranks.collectives import collective_calls
@@ -31,6 +34,7 @@ from wavetap.analysis.results import (
 from wavetap.analysis.scratch import text_of
 from wavetap.analysis.tables import idle_by_place
 from wavetap.analysis.wording import SERIALISED, process_name
+from wavetap.analysis.work.operators import chained_times, operator_times
 from wavetap.trace.completeness import Outcome
 from wavetap.trace.processes import processes_of
 from wavetap.trace.serialisation import serialised_processes
@@ -57,6 +61,7 @@ def analyze_processes(
     serialised = serialised_processes(store)
     hosts = host_activity(store, windows, compilations, steps)
     devices = _devices(store, windows, breakdowns, swept, serialised)
+    _add_work(store, windows, compilations, devices)
     found = []
     processes = processes_of(store)
     has_one_clock = is_whole and len({process.clock for process in processes}) < 2
@@ -103,6 +108,23 @@ def _devices(
             device.latency, device.sampled = latencies.get(key), sampled.get(key, {})
         devices.setdefault(key[0], []).append(device)
     return devices
+
+
+def _add_work(
+    store: Store, windows: str, compilations: Compilations, devices: dict[int, list[DeviceAnalysis]]
+) -> None:
+    peaks = device_peaks(store, prefers_rated=True)
+    found: dict[str, Mapping[tuple[int, int], object]] = {
+        "peaks": peaks,
+        "operators": operator_times(store, windows, compilations, peaks),
+        "chained_ns": chained_times(store, windows),
+        "power": power_use(store, windows, peaks),
+        "page_faults": page_faults(store, windows),
+    }
+    for process, own in devices.items():
+        for device, (attribute, values) in itertools.product(own, found.items()):
+            if (process, device.device) in values:
+                setattr(device, attribute, values[process, device.device])
 
 
 def _as_measuring(rows: Sequence[IdleTime]) -> list[IdleTime]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wavetap.analysis.hardware.peaks import NO_PEAKS, Peaks
 from wavetap.trace.processes import Process
 from wavetap.trace.python_stacks import Frame
 
@@ -81,6 +82,43 @@ class WorkTotal(NamedTuple):
     end_ns: int | None = None
 
 
+class OperatorTime(NamedTuple):
+    """One kernel of an operator, at one place, after the warm-up. Figures are sums."""
+
+    operator: str | None
+    shapes: str | None
+    module: str | None
+    line: str | None
+    is_backward: bool
+    kernel: str | None
+    kind: int
+    is_tuning: bool
+    calls: float  # An operator with several launches has a part of its calls in each.
+    gpu_ns: int
+    # An example.
+    start_ns: int
+    end_ns: int
+    flops: float | None = None
+    bytes: float | None = None
+    least_ns: float | None = None
+    bound: str | None = None
+    unit: str | None = None  # For a product, the key of its peak.
+
+
+class Power(NamedTuple):
+    """Means of the samples after the warm-up."""
+
+    watts: float | None
+    mhz: float | None
+    most_celsius: float | None
+    throttled_share: float
+    throttled_mhz: float | None
+    is_hot: bool
+    top_mhz: float
+    limit_watts: int | None
+    usual_limit_watts: int | None
+
+
 @dataclass
 class DeviceAnalysis:
     device: int
@@ -94,6 +132,12 @@ class DeviceAnalysis:
     sampled: dict[tuple[str, RangePath], SampledStacks] = field(default_factory=dict)
     latency: Latency | None = None
     work: dict[int, WorkTotal] = field(default_factory=dict)  # By `gpu_work.Kind`.
+    operators: list[OperatorTime] = field(default_factory=list)
+    # Of fusible kernels that follow one another, and of the first in each such row.
+    chained_ns: tuple[int, int] = (0, 0)
+    peaks: Peaks = NO_PEAKS
+    power: Power | None = None
+    page_faults: WorkTotal = field(default_factory=WorkTotal)
 
 
 class RangeTime(NamedTuple):
@@ -136,7 +180,7 @@ class Steps:
 
 # In place of a range, for memory that is not the program's to free.
 STATIC_VARIABLES, RUNTIME_OWN = "(static variables)", "(HIP's own)"
-EARLIER_MEMORY = "(earlier allocations)"
+EARLIER_MEMORY, SMALL_TENSORS = "(earlier allocations)", "(small tensors)"
 
 
 class Blocks(NamedTuple):
@@ -149,6 +193,21 @@ class Blocks(NamedTuple):
     largest_bytes: int
     first_ns: int
     last_ns: int
+    module: str | None = None
+    by_quarter: tuple[int, ...] = ()  # Of what was kept: its bytes, by when they were allocated.
+
+
+class Failure(NamedTuple):
+    """The last allocation that found no room."""
+
+    failures: int
+    time_ns: int
+    bytes: int
+    allocated_bytes: int
+    reserved_bytes: int
+    site: str | None
+    module: str | None
+    is_final: bool  # The program did not go on.
 
 
 @dataclass
@@ -163,8 +222,15 @@ class MemoryUse:
     never_freed: list[Blocks] = field(default_factory=list)
     # What was allocated after the warm-up and still held at the end of the last step.
     kept: list[Blocks] = field(default_factory=list)
-    kept_by_quarter: list[int] = field(default_factory=lambda: [0] * 4)
     steady_allocations: int = 0  # Kept or not.
+    reserved_bytes: int | None = None  # If the allocations are tensors, the peak of their pool.
+    pool: str | None = None  # If they are not, the framework whose pool they feed.
+    failure: Failure | None = None
+    live_at_failure: list[Blocks] = field(default_factory=list)
+
+    @property
+    def has_tensors(self) -> bool:
+        return self.reserved_bytes is not None
 
 
 class Collectives(NamedTuple):
@@ -299,6 +365,7 @@ class Finding(NamedTuple):
     cause: str | None = None  # Of the idle time that it is about.
     # Parts of the stake that another cause has too.
     shared_ns: tuple[tuple[str, int], ...] = ()
+    weight_ns: int | None = None  # What it ranks by, if not by its stake.
 
 
 @dataclass

@@ -7,6 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavetap.analysis.results import Analysis, IdleTime, RangePath
+from wavetap.analysis.work.account import (
+    Total,
+    account,
+    joules_a_step,
+    matrix_rate,
+    step_count,
+    totals,
+)
 from wavetap.trace.processes import Process
 
 Rows = Iterator[Sequence[Any]]
@@ -62,6 +70,63 @@ def _findings(analysis: Analysis) -> Rows:
             *(*_who(f.process), f.device, f.kind, f.title, f.stake_ns, round(f.stake_percent, 2)),
             *(f.evidence, f.where, f.advice, f.start_ns, f.end_ns, f.others),
         )
+
+
+@_table("account", "device part ns_per_step")
+def _account(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            for part in account(own, device).items():
+                yield *_who(own.process), device.device, *part
+
+
+def _work(total: Total) -> list[Any]:
+    counts = [None if count is None else round(count) for count in (total.flops, total.bytes)]
+    return [*counts, total.bound, total.percent_of_limit and round(total.percent_of_limit, 1)]
+
+
+@_table("operators", "device operator shapes calls gpu_ns flops bytes bound percent_of_limit")
+def _operators(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            for key, total in totals(device.operators, lambda row: (row.operator, row.shapes)):
+                figures = round(total.calls), total.gpu_ns, *_work(total)
+                yield *_who(own.process), device.device, *key, *figures
+
+
+@_table("modules", "device module gpu_ns forward_ns backward_ns flops bytes bound percent_of_limit")
+def _modules(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            for module, total in totals(device.operators, lambda row: row.module):
+                times = total.gpu_ns, total.gpu_ns - total.backward_ns, total.backward_ns
+                yield *_who(own.process), device.device, module, *times, *_work(total)
+
+
+@_table("lines", "device line operator gpu_ns backward_ns")
+def _lines(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            for key, total in totals(device.operators, lambda row: (row.line, row.operator)):
+                yield *_who(own.process), device.device, *key, total.gpu_ns, total.backward_ns
+
+
+@_table(
+    "rates",
+    "device steps flops_per_second peak_flops_per_second mfu_percent watts joules_per_step mhz",
+)
+def _rates(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device in own.devices:
+            rate, power, steps = matrix_rate(device), device.power, step_count(own)
+            peak = rate and dict(device.peaks.flops_per_second).get(rate.unit)
+            figures = [
+                rate and rate.flops_per_second,
+                peak,
+                rate and rate.utilisation and 100 * rate.utilisation,
+            ]
+            figures += [power and power.watts, joules_a_step(own, device), power and power.mhz]
+            yield *_who(own.process), device.device, steps, *(f and round(f, 2) for f in figures)
 
 
 @_table("breakdown", "device name wall_ns compute_ns communication_ns copy_ns idle_ns")
@@ -130,7 +195,10 @@ def _steps(analysis: Analysis) -> Rows:
                 yield *_who(own.process), steps.name, step, kind, *row.tolist()
 
 
-@_table("memory", "device allocations peak_bytes peak_ns never_freed never_freed_bytes")
+@_table(
+    "memory",
+    "device allocations peak_bytes peak_ns never_freed never_freed_bytes reserved_bytes pool",
+)
 def _memory(analysis: Analysis) -> Rows:
     for own in analysis.processes:
         for use in own.memory:
@@ -145,16 +213,20 @@ def _memory(analysis: Analysis) -> Rows:
                 use.peak_bytes,
                 use.peak_ns,
                 *left,
+                use.reserved_bytes,
+                "PyTorch" if use.has_tensors else use.pool,
             )
 
 
-@_table("allocations", "device state range site allocations bytes largest_bytes first_ns last_ns")
+@_table(
+    "allocations", "device state range site allocations bytes largest_bytes first_ns last_ns module"
+)
 def _allocations(analysis: Analysis) -> Rows:
     for own in analysis.processes:
         for use in own.memory:
-            for state in ("live_at_peak", "never_freed"):
+            for state in ("live_at_peak", "live_at_failure", "never_freed"):
                 for blocks in getattr(use, state):
-                    yield *_who(own.process), use.device, state, *blocks
+                    yield *_who(own.process), use.device, state, *blocks[:-1]
 
 
 @_table("ranks", "device collectives collective_ns wait_ns times_last caused_ns straggler")

@@ -49,6 +49,17 @@ def amount(size: float) -> str:
     return f"{size:.0f} B"
 
 
+def rate(flops_per_second: float) -> str:
+    tera = flops_per_second / 1e12
+    return f"{tera:,.0f} TFLOP/s" if tera >= 100 else f"{tera:.3g} TFLOP/s"
+
+
+def stake_line(number: int, title: str, stake_ns: int, percent: float) -> str:
+    return f"{number}. {title}" + f": {duration(stake_ns)} at stake ({percent:.0f}%)" * (
+        stake_ns > 0
+    )
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 

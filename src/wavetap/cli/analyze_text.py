@@ -1,22 +1,18 @@
-"""An analysis as people read it: the findings, then the largest rows of each table."""
+"""An analysis as people read it: the account, the findings, then the largest rows of each table."""
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from wavetap.analysis.findings.functions import hot_functions, samples_of
-from wavetap.analysis.findings.places import common_path, commonest, place
+from wavetap.analysis.findings.places import common_path, commonest, largest_blocks
 from wavetap.analysis.findings.ranking import without_findings
 from wavetap.analysis.ranks.clocks import alignment_text
 from wavetap.analysis.results import (
-    EARLIER_MEMORY,
     REPEATED_LAUNCHES,
-    RUNTIME_OWN,
-    STATIC_VARIABLES,
     Analysis,
-    Blocks,
     Finding,
     ProcessAnalysis,
 )
@@ -29,10 +25,18 @@ from wavetap.analysis.wording import (
     path_name,
     process_name,
     shortened,
+    stake_line,
+)
+from wavetap.cli.account_text import (
+    account_lines,
+    account_title,
+    brief_lines,
+    module_lines,
+    operator_lines,
+    rate_sentences,
 )
 from wavetap.schema.tables import HOST_SAMPLE_NS
 from wavetap.terminal.messages import printable
-from wavetap.terminal.tables import aligned_lines
 
 _MOST_ROWS = 8
 _MOST_RANGES = 12
@@ -42,13 +46,21 @@ _NO_RANGE = "(no range)"
 
 def analysis_lines(analysis: Analysis, width: int) -> Iterator[str]:
     """Sentences are wrapped at `width`."""
-    yield from _findings(analysis, width)
     # In detail, only the process that most needs a look.
     busiest = max(analysis.processes, key=lambda own: sum(d.whole.wall_ns for d in own.devices))
     chosen = analysis.findings[0].process if analysis.findings else busiest.process
     focus = next(own for own in analysis.processes if own.process == chosen)
     of = f" of {process_name(chosen)}" if len(analysis.processes) > 1 else ""
+    device = max(focus.devices, key=lambda own: own.steady.compute_ns, default=None)
+    if device:
+        yield printable(account_title(focus, device, of))
+        yield from (f"  {line}" for line in account_lines(focus, device))
+        yield from (f"  {line}" for line in _wrapped(rate_sentences(focus, device), width, ""))
+        yield ""
+    yield from _findings(analysis, width)
     for title, lines in [
+        (f"GPU time by module{of}", module_lines(focus, device, width)),
+        (f"GPU time by operator{of}", operator_lines(focus, device, width)),
         ("Time on each device", _breakdown(analysis, focus)),
         ("Waits in collectives", _ranks(analysis)),
         ("Clocks", _wrapped(_clocks(analysis), width)),
@@ -74,16 +86,6 @@ def _wrapped(sentences: Iterable[str], width: int, indent: str = "  ") -> Iterat
         )
 
 
-def _brief(
-    table: str, columns: Sequence[str], rows: Sequence[Sequence[str]], count: int, numbers: int
-) -> Iterator[str]:
-    """`count` is how many rows there are to choose from."""
-    if rows:
-        yield from aligned_lines(columns, rows, numbers)
-        if count > len(rows):
-            yield f"and {count - len(rows):,} more: --table {table}"
-
-
 def _share(part: int, whole: int) -> str:
     return f"{part / max(whole, 1):.1%}"
 
@@ -93,9 +95,8 @@ def _findings(analysis: Analysis, width: int) -> Iterator[str]:
         yield from _wrapped([without_findings(analysis)], width, "")
     several = sum(len(own.devices) or 1 for own in analysis.processes) > 1
     for number, finding in enumerate(analysis.findings, start=1):
-        stake = f": {duration(finding.stake_ns)} at stake ({finding.stake_percent:.0f}%)"
         yield from [""] * (number > 1)
-        yield printable(f"{number}. {finding.title}{stake if finding.stake_ns else ''}")
+        yield printable(stake_line(number, finding.title, finding.stake_ns, finding.stake_percent))
         for label, text in [
             ("Seen", finding.evidence),
             ("Look", _where(finding, several)),
@@ -129,7 +130,7 @@ def _breakdown(analysis: Analysis, focus: ProcessAnalysis) -> Iterator[str]:
             parts = span.compute_ns, span.communication_ns, span.copy_ns, span.idle_ns
             rows.append([duration(span.wall_ns), *(_share(p, span.wall_ns) for p in parts), label])
     columns = ["wall", "compute", "communication", "copies", "idle", "device"]
-    return _brief("breakdown", columns, rows, len(rows) + len(devices[_MOST_ROWS:]), 5)
+    return brief_lines("breakdown", columns, rows, len(rows) + len(devices[_MOST_ROWS:]), 5)
 
 
 def _ranks(analysis: Analysis) -> Iterator[str]:
@@ -145,7 +146,7 @@ def _ranks(analysis: Analysis) -> Iterator[str]:
         for rank in sorted(analysis.ranks, key=lambda rank: -rank.caused_ns)[:_MOST_ROWS]
     ]
     columns = ["calls", "inside", "waited", "came last", "others waited", ""]
-    return _brief("ranks", columns, rows, len(analysis.ranks), 5)
+    return brief_lines("ranks", columns, rows, len(analysis.ranks), 5)
 
 
 def _clocks(analysis: Analysis) -> Iterator[str]:
@@ -164,12 +165,12 @@ def _idle(own: ProcessAnalysis) -> Iterator[str]:
     for cause, idle_ns in times.most_common():
         words = commonest(causes[cause], "call"), path_name(common_path(causes[cause]))
         most = " in ".join(word for word in words if word)
-        hot = hot_functions(samples_of(device, cause) for device in own.devices)
-        if cause in ("host", "data_loading") and hot and hot[0].share > 0.5:
-            most = hot[0].name
+        if cause in ("host", "data_loading"):
+            hot = hot_functions(samples_of(device, cause) for device in own.devices)
+            most = hot[0].name if hot and hot[0].share > 0.5 else most
         if idle_ns >= _LEAST_SHARE * times.total():
             rows.append([_share(idle_ns, times.total()), duration(idle_ns), CAUSES[cause], most])
-    return _brief("idle", ["share", "idle", "cause", "mostly"], rows, len(times), 2)
+    return brief_lines("idle", ["share", "idle", "cause", "mostly"], rows, len(times), 2)
 
 
 def _ranges(own: ProcessAnalysis) -> Iterator[str]:
@@ -190,7 +191,7 @@ def _ranges(own: ProcessAnalysis) -> Iterator[str]:
         if row.path in chosen
     ]
     columns = ["share", "GPU", "its own", "host", "calls", "range"]
-    return _brief("ranges", columns, rows, len(working), 5)
+    return brief_lines("ranges", columns, rows, len(working), 5)
 
 
 def _steps(own: ProcessAnalysis) -> Iterator[str]:
@@ -241,28 +242,32 @@ def _latency(own: ProcessAnalysis) -> Iterator[str]:
 
 
 def _memory(own: ProcessAnalysis) -> Iterator[str]:
-    def largest(groups: Sequence[Blocks]) -> str:
-        return ", ".join(
-            f"{amount(blocks.bytes)} "
-            + (
-                f"of {blocks.range.strip('()')}"
-                if blocks.range in (RUNTIME_OWN, STATIC_VARIABLES, EARLIER_MEMORY)
-                else place(None, blocks.range and shortened(blocks.range), blocks.site)
-            )
-            for blocks in groups[:3]
-            if blocks.bytes >= _LEAST_SHARE * groups[0].bytes
-        ) + (", ..." if len(groups) > 3 else "")
-
     uses = [use for use in own.memory if not use.is_host or use.peak_bytes >= LEAST_HOST_BYTES]
     for use in uses[:_MOST_ROWS]:
         title = "Host" if use.is_host else f"Device {use.device}"
         capacity = f" of {amount(use.capacity_bytes)}" if use.capacity_bytes else ""
+        peak = f"{title}: peak {amount(use.peak_bytes)}{capacity}"
         left = sum(blocks.bytes for blocks in use.never_freed)
-        yield (
-            f"{title}: peak {amount(use.peak_bytes)}{capacity}; "
-            + (f"{amount(left)} never freed." if left else "the program freed what it allocated.")
-        )
+        if use.pool:
+            yield f"{peak}. That is {use.pool}'s pool, and the tensors in it are not seen."
+            continue
+        if use.reserved_bytes is not None:
+            unused = 1 - use.peak_bytes / max(use.reserved_bytes, use.peak_bytes, 1)
+            yield (
+                f"{peak} in tensors. PyTorch's pool reserved {amount(use.reserved_bytes)}, of "
+                f"which {unused:.0%} was never in use at once."
+            )
+        else:
+            yield f"{peak}; " + (
+                f"{amount(left)} never freed." if left else "the program freed what it allocated."
+            )
         if not use.is_host and use.live_at_peak:
-            yield f"  Live at the peak: {largest(use.live_at_peak)}"
-        if not use.is_host and use.never_freed and left < 0.99 * use.peak_bytes:
-            yield f"  Never freed: {largest(use.never_freed)}"
+            yield f"  Live at the peak: {largest_blocks(use.live_at_peak)}"
+        if use.failure:
+            yield f"  {counted(use.failure.failures, 'allocation')} failed for lack of room."
+        if (
+            not (use.is_host or use.has_tensors)
+            and use.never_freed
+            and left < 0.99 * use.peak_bytes
+        ):
+            yield f"  Never freed: {largest_blocks(use.never_freed)}"

@@ -13,9 +13,11 @@ from wavetap.options.table import OPTIONS
 from wavetap.plan.plan import Plan
 from wavetap.record.attach import Attachment, Targets, find_targets
 from wavetap.record.captures import LaunchFolder
+from wavetap.record.compiled_lines import save_compiled_lines
 from wavetap.record.environment import request_variables
 from wavetap.record.flight_recorder import FlightRecorder
 from wavetap.record.launch import NoticeFile
+from wavetap.record.power_sampler import PowerSampler
 from wavetap.record.processes import own_user_process
 from wavetap.terminal.messages import tell, tell_notices
 
@@ -84,6 +86,7 @@ def _record(plan: Plan, attachment: Attachment, place: LaunchFolder) -> str | No
     try:
         with (
             closing(FlightRecorder(folder, plan, tell)) as flight_recorder,
+            closing(PowerSampler(folder, plan)) as power_sampler,
             _stop_signals() as received,
             attachment.recording(request_variables(plan, folder), lambda: bool(received)),
         ):
@@ -103,12 +106,14 @@ def _record(plan: Plan, attachment: Attachment, place: LaunchFolder) -> str | No
             def goes_on() -> bool:
                 attachment.renew()
                 place.renew()
+                power_sampler.start()
                 notices.show_new()
                 return not received and not attachment.is_over()
 
             _wait(duration, goes_on)
     finally:
         notices.show_new()
+        save_compiled_lines(folder)
     return failure
 
 

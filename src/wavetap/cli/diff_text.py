@@ -14,6 +14,9 @@ from wavetap.terminal.tables import aligned_lines
 _TITLES = {
     series.TOTAL: "Total",
     series.STEP: "Steps, after warm-up",
+    series.ACCOUNT: "The account of a mean step",
+    series.MODULE: "Modules",
+    series.OPERATOR: "Operators",
     series.RANGE: "Ranges, time on the host",
     series.RANGE_GPU: "Ranges, GPU time launched inside",
     series.KERNEL: "Kernels",
@@ -59,7 +62,10 @@ def _cells(row: Difference) -> list[str]:
         return before if before == after else f"{before} > {after}"
 
     means = (duration(ns) if ns is not None else "-" for ns in (row.base_mean_ns, row.new_mean_ns))
-    is_matched, has_calls = row.change_percent is not None, row.name != series.ELAPSED.name
+    is_matched, has_calls = (
+        row.change_percent is not None,
+        row.name != series.ELAPSED.name and row.kind != series.ACCOUNT,
+    )
     return [
         row.verdict,
         f"{row.change_percent:+.1f}%" if is_matched else "",
@@ -67,7 +73,7 @@ def _cells(row: Difference) -> list[str]:
         f"{row.share_percent:.1f}%",
         both(duration(row.base_total_ns), duration(row.new_total_ns)),
         both(f"{row.base_calls:,.10g}", f"{row.new_calls:,.10g}") if has_calls else "",
-        both(*means) if row.kind != series.TOTAL else "",
+        both(*means) if row.kind not in (series.TOTAL, series.ACCOUNT) else "",
         row.name,
     ]
 

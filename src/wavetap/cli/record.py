@@ -18,6 +18,7 @@ from wavetap.record import environment
 from wavetap.record.benchmark import Cost, benchmarked
 from wavetap.record.captures import LaunchFolder
 from wavetap.record.launch import NoticeFile, check_program, exit_like, run_program
+from wavetap.record.power_sampler import PowerSampler
 from wavetap.record.preloading import Preloader
 from wavetap.terminal.messages import printable, tell, tell_notices, to_standard_error
 from wavetap.writers.output import make_directory
@@ -150,6 +151,7 @@ def _launch(
     folder = place.path
     notices = NoticeFile(folder, tell)
     with ExitStack() as stack:
+        chores = [*chores, stack.enter_context(closing(PowerSampler(folder, plan))).start]
         if plan.when.ring_bytes:
             from wavetap.record.flight_recorder import FlightRecorder
 
@@ -167,9 +169,11 @@ def _launch(
             place.discard()
             raise
         cost = Cost.so_far().since(before)
+        from wavetap.record.compiled_lines import save_compiled_lines
         from wavetap.record.ending import note_ending
 
         note_ending(folder, pid, status)
+        save_compiled_lines(folder)
     notices.show_new()
     return _Launch(plan, folder, pid, status, cost, place.remove_if_idle())
 

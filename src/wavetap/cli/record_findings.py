@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from wavetap.analysis.summary.statistics import DeviceUse
-from wavetap.analysis.wording import duration
+from wavetap.analysis.wording import stake_line
 from wavetap.terminal.messages import printable, tell, to_standard_error
 from wavetap.trace.missing_ranks import members_of
 from wavetap.trace.store import Store
@@ -36,8 +36,8 @@ def report_findings(capture: Path, folder: Path | None, devices: Sequence[Device
         return tell(f"for where the time went: {command}")
     lines = []
     for number, finding in enumerate(findings[:_SHOWN], start=1):
-        stake = f": {duration(finding['stake_ns'])} at stake ({finding['stake_percent']:.0f}%)"
-        lines.append(f"  {number}. {finding['title']}{stake if finding['stake_ns'] else ''}")
+        stake = finding["stake_ns"], finding["stake_percent"]
+        lines.append(f"  {stake_line(number, finding['title'], *stake)}")
         lines.append(f"     {finding['where']}")
     to_standard_error("\n".join(map(printable, ["", "Findings", *lines, ""] if lines else [""])))
     return tell(

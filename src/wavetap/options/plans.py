@@ -15,6 +15,7 @@ from wavetap.plan.ranks import Ranks, choose_ranks
 from wavetap.writers import StatisticsOptions, WriteOptions
 
 _NAMING = ["kernel_rename", "mangled_kernels", "truncate_kernels"]
+_SAMPLED = ["host_samples", "power_samples"]
 _LAUNCHES = ["kernel", "work_calls"]
 _STATISTICS = StatisticsOptions._fields
 _RANKS = ["profile_mpi_ranks", "mpi_world_rank_variable", "mpi_world_size_variable"]
@@ -107,7 +108,7 @@ def _domains(settings: Settings, choices: dict[str, bool], is_rocprofv3: bool) -
     additions += [f"ompt:{category}" for category in settings["ompt_trace"] or ()]
     additions += ["kokkos", "marker"] if settings["kokkos_trace"] else []
     additions += ["pytorch", "marker", *_LAUNCHES] if settings["pytorch_trace"] else []
-    additions += ["host_samples"] if settings["host_samples"] else []
+    additions += [name for name in _SAMPLED if settings[name]]
     additions += ["python_stacks", *_LAUNCHES] if settings["python_stacks"] else []
     default = [] if is_rocprofv3 else [*domains.DEFAULT_DOMAINS, *_on_the_host(settings)]
     if not (chosen := domains.choose_domains(choices, additions, default)):
@@ -126,7 +127,7 @@ def _on_the_host(settings: Settings) -> list[str]:
     asked = {"python_stacks": settings["python_stacks"], "pytorch": settings["pytorch_trace"]}
     chosen = [name for name, is_on in asked.items() if is_on is None]
     chosen += ["in_bursts"] if chosen and not any(asked.values()) else []
-    return chosen + (["host_samples"] if settings["host_samples"] is None else [])
+    return chosen + [name for name in _SAMPLED if settings[name] is None]
 
 
 def _when(settings: Settings) -> when.When:

@@ -59,6 +59,7 @@ _WHAT = [
     Option("--python-stacks", "the Python stack of every launch, not only in bursts", is_own=True),
     Option("--pytorch-trace", "every PyTorch operator, and not only in bursts"),
     Option("--host-samples", "each thread's stack and state, and garbage collections", is_own=True),
+    Option("--power-samples", "the GPUs' power, clocks and temperature", is_own=True),
     Option("--annotate-args", "also the arguments of HIP calls", variable="ANNOTATE_ARGS",
            is_own=True),
     Option("-s --sys-trace", "every domain"),

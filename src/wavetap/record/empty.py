@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wavetap.plan.hardware import Hardware
+from wavetap.schema.power import UNITS
 from wavetap.trace.integrity import event_counts
 from wavetap.trace.store import Store
 
@@ -66,7 +67,8 @@ def unanswered_requests(hardware: Hardware, store: Store) -> Iterator[str]:
 
     if hardware.pc_sampling and not store.value("SELECT count(*) FROM raw.pc_samples"):
         yield lack("PC samples", "kernels that are shorter than the interval may get none")
-    if hardware.streamed_counters and not store.value("SELECT count(*) FROM raw.samples"):
+    streamed = f"FROM raw.samples WHERE name NOT IN {list(map(store.text_id, UNITS))}"
+    if hardware.streamed_counters and not store.value(f"SELECT count(*) {streamed}"):
         yield lack("streamed counters", "kernels that are shorter than the interval get none")
     if hardware.thread_trace and not store.thread_traces:
         yield "there is no thread trace; see whether a kernel ran that the options choose"

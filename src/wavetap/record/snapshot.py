@@ -19,9 +19,11 @@ from wavetap.plan.room import free_bytes
 from wavetap.readers.capture.file import walk_chunks
 from wavetap.readers.capture.ring import Part, Ring, hold_ring
 from wavetap.record.captures import new_capture, set_aside
+from wavetap.record.compiled_lines import save_compiled_lines
 from wavetap.record.control import boot_time_ns
 from wavetap.record.headers import Header, headers_in
 from wavetap.schema.capture import CONSTANTS, LAUNCH_FILE, NOTICES_FILE
+from wavetap.schema.power import POWER_FILE
 
 _BLOCK_BYTES = CONSTANTS["block_bytes"]
 _TEXT_KIND = 0
@@ -65,7 +67,7 @@ def _copy_launches(folders: list[Path], partial: Path) -> None:
         time.sleep(_GPU_LAG_SECONDS)
         for folder in folders:
             (target := partial / folder.name).mkdir(parents=True)
-            for name in (LAUNCH_FILE, NOTICES_FILE):
+            for name in (LAUNCH_FILE, NOTICES_FILE, POWER_FILE):
                 if (folder / name).exists():
                     shutil.copyfile(folder / name, target / name)
             for header in headers_in(folder):
@@ -75,6 +77,7 @@ def _copy_launches(folders: list[Path], partial: Path) -> None:
                 for path in folder.glob(f"{header.path.stem}.*"):
                     if path.suffix not in (".events", ".ring"):  # Code objects, thread traces.
                         shutil.copyfile(path, target / path.name)
+            save_compiled_lines(target)
 
 
 @contextmanager

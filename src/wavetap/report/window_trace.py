@@ -54,6 +54,7 @@ def _rows_to_copy(store: Store, subjects: Subjects, window: Window) -> dict[str,
         **inside,
         "launches": f"FROM raw.launches SEMI JOIN ({linked}) USING (process, correlation_id)",
         "origins": f"FROM raw.origins SEMI JOIN ({linked}) USING (process, correlation_id)",
+        "python_lines": "FROM raw.python_lines",
         "replays": f"FROM raw.replays WHERE id IN ({ids})",
         "arguments": f"FROM raw.arguments WHERE event_id IN ({ids})",
         "counter_instances": f"""FROM raw.counter_instances

@@ -12,6 +12,7 @@ FILE_MAGIC = b"\x89WAVETAP"
 LAUNCH_FILE = "launch.json"
 NOTICES_FILE = "notices.txt"
 TRACE_SUFFIX = "threadtrace"
+GENERATED_SUFFIX, COMPILED_SUFFIX = ".generated", ".compiled"
 LAUNCH_KEY = "wavetap_capture"
 
 CONSTANTS = {
@@ -212,4 +213,10 @@ RECORDS = [
     Layout("Frame", "caller:u8 file:text function:text line:i4 unused:u4"),
     # `frame` is the id of the thread's innermost Frame, or 0.
     Layout("HostSample", "time_ns:u8 frame:u8 tid:u4 state:u4"),
+    # A change in PyTorch's allocator, and its totals after it. `bytes` is negative for a free, and
+    # 0 if only the totals are of interest. `address` is 0 if the allocation failed. `device` is
+    # PyTorch's number, and `stack` is as in PythonCall.
+    Layout(
+        "Tensor", "time_ns:u8 address:u8 bytes:i8 allocated:u8 reserved:u8 stack:text device:i4"
+    ),
 ]

@@ -43,6 +43,7 @@ class Table(NamedTuple):
     label: str = "name"  # The column that names an event.
     link: Link | None = None
     key: str | None = None  # The columns that tell apart a process's rows, if no id or time does.
+    is_background: bool = False  # It has rows whether or not a process does anything of note.
 
     @property
     def is_launched(self) -> bool:
@@ -78,12 +79,13 @@ def declare(
     label: str = "name",
     link: Link | None = None,
     key: str | None = None,
+    is_background: bool = False,
 ) -> None:
     """Columns of the role that `columns` does not place come after those."""
     words = f"{columns} {_SHARED_COLUMNS.get(role, '')} process:i4".split()
     pairs = (word.split(":") for word in words)
     kinds = {column: TEXT if kind == "text" else _TYPES[kind] for column, kind in pairs}
-    TABLES[name] = Table(name, role, kinds, category, label, link, key)
+    TABLES[name] = Table(name, role, kinds, category, label, link, key, is_background)
 
 
 def tables_of(*roles: Role) -> list[Table]:
@@ -148,7 +150,17 @@ declare(
     link=_OF_DISPATCH,
 )
 declare(
-    "host_samples", Role.SAMPLE, "time_ns:i8 tid:i8 state:text python_stack:i8 python_line:text"
+    "host_samples",
+    Role.SAMPLE,
+    "time_ns:i8 tid:i8 state:text python_stack:i8 python_line:text",
+    is_background=True,
+)
+declare(
+    "tensors",
+    Role.SAMPLE,
+    """time_ns:i8 device:i4 address:u8 change_bytes:i8 allocated_bytes:i8 reserved_bytes:i8
+    failed:bool tid:i8 python_stack:i8""",
+    is_background=True,
 )
 declare(
     "traced_instructions",

@@ -1,14 +1,16 @@
 """Carries lines and operators from the bursts in which they were recorded to the work between.
 
-Work is known by its name and those of the work launched before it on its thread. It gets what
+Work is known by its name and those of the work launched around it on its thread. It gets what
 nearly all recorded work with the same names has, by the longest row of names that was recorded.
+Shapes are carried only where the sizes of that work are the same too.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from wavetap.schema.tables import Role, rows_of
+from wavetap.schema.tables import Role, Table, tables_of
 from wavetap.trace.links import link_launches
 from wavetap.trace.pieces import pieces
 from wavetap.trace.store import Columns, Store
@@ -18,10 +20,14 @@ IN_BURSTS = (
     "GPU work between them has an estimated operator and line; --python-stacks records all"
 )
 _PROPERTY = "attributed_in_bursts"
-_CARRIED = ["operator", "python_line", "python_stack"]
-_NAMES_IN_A_ROW = [16, 4, 1]
+_NAMED, _SIZED = ["named_64", "named_16", "named_4", "named_1"], ["sized_16", "sized_4"]
+_CARRIED = {
+    **dict.fromkeys(["operator", "python_line", "python_stack"], _NAMED),
+    **dict.fromkeys(["shapes", "operator_launches"], _SIZED),
+}
+_LONGEST_ROW = 64
 _AGREEMENT = 0.9
-_MIXER = 0x9E3779B97F4A7C15 - (1 << 64)
+MIXER = 0x9E3779B97F4A7C15 - (1 << 64)
 _JOINING_BYTES = 400
 
 
@@ -39,17 +45,22 @@ def carry_origins(store: Store) -> None:
         return
     link_launches(store)
     # A graph's work is credited to its capture instead.
-    work = f"""({rows_of("process, correlation_id, name", Role.WORK)})
+    sized = " UNION ALL ".join(
+        f"""SELECT process, correlation_id, name,
+            (hash(name, {_size_of(table)}) >> 1)::BIGINT AS size FROM raw.{table.name}"""
+        for table in tables_of(Role.WORK)
+    )
+    work = f"""({sized})
         JOIN raw.launches USING (process, correlation_id)
         WHERE process IN {processes} AND operation_count = 1 AND name NOT NULL"""
-    execute, rows = store.database.execute, [f"row_{length}" for length in _NAMES_IN_A_ROW]
+    execute, rows = store.database.execute, [*_NAMED, *_SIZED]
     execute(
         f"""CREATE TABLE raw.contexts (process INTEGER, correlation_id BIGINT,
         {", ".join(f"{row} BIGINT" for row in rows)})"""
     )
     split = pieces(store, "raw.launches", ["process", "correlation_id"], _JOINING_BYTES)
     queries = (
-        f"SELECT process, tid, launch_ns, correlation_id, name FROM {work} AND {piece}"
+        f"SELECT process, tid, launch_ns, correlation_id, name, size FROM {work} AND {piece}"
         for piece in split
     )
     store.insert_all("contexts", _contexts(store, list(queries)))
@@ -59,7 +70,10 @@ def carry_origins(store: Store) -> None:
         ON ({row}_has.own, {row}_has.names) = (process, {row})"""
         for row in rows
     )
-    carried = {k: f"coalesce(o.{k}, {', '.join(f'{r}_has.{k}' for r in rows)})" for k in _CARRIED}
+    carried = {
+        k: f"coalesce(o.{k}, {', '.join(f'{r}_has.{k}' for r in own)})"
+        for k, own in _CARRIED.items()
+    }
     execute("ALTER TABLE raw.origins RENAME TO recorded_origins")
     execute("CREATE TABLE raw.origins AS FROM raw.recorded_origins LIMIT 0")
     values = ", ".join(f"{sql} AS {name}" for name, sql in carried.items())
@@ -78,18 +92,31 @@ def carry_origins(store: Store) -> None:
     )
 
 
+def _size_of(table: Table) -> str:
+    sizes = ("threads_x", "threads_y", "threads_z", "bytes")
+    return ", ".join(name for name in sizes if name in table.columns) or "0"
+
+
 def _contexts(store: Store, queries: list[str]) -> Iterator[Columns]:
-    longest = max(_NAMES_IN_A_ROW)
-    before = np.zeros(longest, np.int64)
-    for batch in store.sorted_batches("process tid launch_ns", *queries):
-        names = np.concatenate([before, batch["name"]])
-        before, mixed = names[-longest:], np.zeros(len(batch["name"]), np.int64)
-        columns = {name: batch[name] for name in ("process", "correlation_id")}
-        for back in range(longest):
-            mixed = (mixed ^ mixed >> 29) * _MIXER + names[longest - back : len(names) - back] + 1
-            if back + 1 in _NAMES_IN_A_ROW:
-                columns[f"row_{back + 1}"] = mixed
+    """A quarter of each row lies ahead, since what follows a layer tells the last from the rest."""
+    ahead = _LONGEST_ROW // 4
+    sources = ["process", "correlation_id", "name", "size"]
+    held = dict.fromkeys(sources, np.zeros(_LONGEST_ROW, np.int64))
+    batches = store.sorted_batches("process tid launch_ns", *queries)
+    for batch in itertools.chain(batches, [dict.fromkeys(sources, np.zeros(ahead, np.int64))]):
+        held = {source: np.concatenate([held[source], batch[source]]) for source in sources}
+        if (count := len(held["name"]) - _LONGEST_ROW - ahead) <= 0:
+            continue
+        columns = {name: held[name][_LONGEST_ROW:-ahead] for name in sources[:2]}
+        for source, rows in [("name", _NAMED), ("size", _SIZED)]:
+            mixed, length = held[source] + 1, 1
+            while length <= _LONGEST_ROW:  # Two rows make one of twice the length.
+                own = mixed[_LONGEST_ROW + length // 4 :][:count]
+                columns |= {row: own for row in rows if row.endswith(f"_{length}")}
+                mixed = np.roll((mixed ^ mixed >> 29) * MIXER, length) + mixed + length
+                mixed, length = (mixed ^ mixed >> 31) * MIXER, 2 * length
         yield columns
+        held = {source: column[count:] for source, column in held.items()}
 
 
 def _learn(store: Store, rows: list[str]) -> None:

@@ -25,7 +25,15 @@ _ADDING_NODES = r"(cuda|cu|hip)GraphAdd(Kernel|ChildGraph)?Node.*"
 _JOIN_OF_STREAMS = r"(cuda|cu|hip)StreamWaitEvent.*"
 # Both runtimes turn some copies and memsets of a graph into kernels of their own.
 _TRANSFER_KERNEL = r"__amd_rocclr_.*|mem(cpy|set)\d+(_\w+)?"
-_CREDITED = ["range", "range_id", "operator", "python_line", "python_stack"]
+_CREDITED = [
+    "range",
+    "range_id",
+    "operator",
+    "python_line",
+    "python_stack",
+    "shapes",
+    "operator_launches",
+]
 _STEPS = ["captures", "captured_calls", "captured_ranges", "graph_nodes", "replayed", "fits"]
 
 
@@ -33,8 +41,8 @@ def credit_replays(store: Store) -> None:
     execute = store.database.execute
     execute(
         """CREATE OR REPLACE TABLE raw.replays (id BIGINT, range INTEGER, range_id BIGINT,
-        operator INTEGER, python_line INTEGER, python_stack BIGINT, captured_tid BIGINT,
-        captured_ns BIGINT)"""
+        operator INTEGER, python_line INTEGER, python_stack BIGINT, shapes INTEGER,
+        operator_launches INTEGER, captured_tid BIGINT, captured_ns BIGINT)"""
     )
     if not store.rows(f"SELECT 1 FROM {calls(store, CAPTURE_END)} LIMIT 1"):
         return
@@ -108,7 +116,7 @@ def _nodes() -> str:
                    row_number() OVER (PARTITION BY c.process, capture_ns, is_kernel
                                       ORDER BY start_ns, c.correlation_id) AS place,
                    tid, start_ns, r.name AS range, r.id AS range_id, operator,
-                   python_line, python_stack
+                   python_line, python_stack, shapes, operator_launches
             FROM counted c LEFT JOIN raw.origins USING (process, correlation_id)
             LEFT JOIN raw.captured_ranges r ON r.process = c.process AND r.key = c.correlation_id
             WHERE NOT is_join)

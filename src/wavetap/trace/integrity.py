@@ -131,8 +131,7 @@ def _judged(verdict: Verdict, remarks: list[Remark]) -> Verdict:
 def event_counts(store: Store) -> Counter[int]:
     owners = [trace.process for trace in raw_traces(store)]
     owners += [file.process for file in store.decoded_traces if not file.has_origin]
-    # The host is sampled whether or not a process does anything worth recording.
-    tables = (table.name for table in tables_of(*_COUNTED) if table.name != "host_samples")
+    tables = (table.name for table in tables_of(*_COUNTED) if not table.is_background)
     return sum(map(store.counts, tables), Counter(owners))
 
 

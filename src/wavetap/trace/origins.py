@@ -7,14 +7,13 @@ known, and `raw.replays` (see graphs.py). Queries reach both through `work_origi
 
 from typing import NamedTuple
 
-import numpy as np
-
 from wavetap.schema.tables import CALL, OPERATOR
 from wavetap.trace.bursts import carry_origins
 from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.graphs import credit_replays
 from wavetap.trace.links import link_launches
-from wavetap.trace.python_stacks import own_frame, stacks_of
+from wavetap.trace.operator_shapes import store_shapes
+from wavetap.trace.python_lines import store_lines
 from wavetap.trace.store import Store
 
 COLUMNS = {
@@ -22,8 +21,10 @@ COLUMNS = {
     "python_line": "INTEGER",
     "python_stack": "BIGINT",
     "is_carried": "BOOLEAN",
+    "shapes": "INTEGER",
+    "operator_launches": "INTEGER",
 }
-TEXT_COLUMNS = ["operator", "python_line"]
+TEXT_COLUMNS = ["operator", "python_line", "shapes"]
 
 
 class Origin(NamedTuple):
@@ -50,8 +51,19 @@ def work_origin(store: Store) -> Origin:
         joins += " LEFT JOIN raw.replays replay ON replay.id = t.id"
         for name in ("operator", "python_line", "python_stack", "range"):
             values[name] = f"coalesce(replay.{name}, {values[name]})"
+        for name in ("shapes", "operator_launches"):
+            values[name] = f"if(replay.operator IS NULL, {values[name]}, replay.{name})"
         values["range_id"] = "if(replay.range IS NULL, l.range_id, replay.range_id)"
     return Origin(joins, values)
+
+
+def with_module(store: Store, origin: Origin) -> Origin:
+    """Adds the value `module`."""
+    if not store.value("SELECT count(module) FROM raw.python_lines"):
+        return Origin(origin.joins, origin.values | {"module": "NULL::INTEGER"})
+    joins = f"""{origin.joins} LEFT JOIN raw.python_lines lines
+        ON lines.process = t.process AND lines.python_stack = {origin.values["python_stack"]}"""
+    return Origin(joins, origin.values | {"module": "lines.module"})
 
 
 def has_origins(store: Store) -> bool:
@@ -62,7 +74,7 @@ def has_origins(store: Store) -> bool:
 def find_origins(store: Store) -> None:
     if store.has_table("origins"):
         return
-    _store_lines(store)
+    store_lines(store)
     is_operator = f"category = {store.text_id(OPERATOR)}"
     moments = f"""SELECT process, tid, start_ns, correlation_id FROM raw.regions
         WHERE kind = {store.text_id(CALL)} AND correlation_id NOT NULL"""
@@ -77,28 +89,18 @@ def find_origins(store: Store) -> None:
         FROM ({moments}) GROUP BY ALL""",
         is_operator,
     )
+    store_shapes(store)
     store.database.execute(
         """CREATE TABLE raw.origins AS
-        SELECT process, correlation_id, operator, python_line, python_stack, false AS is_carried
-        FROM (SELECT process, key AS correlation_id, name AS operator FROM raw.in_operators)
+        SELECT process, correlation_id, coalesce(fused, operator) AS operator, python_line,
+               python_stack, if(fused IS NULL, shapes, NULL) AS shapes, operator_launches,
+               false AS is_carried
+        FROM (SELECT process, key AS correlation_id, name AS operator, shapes, operator_launches
+              FROM raw.in_operators LEFT JOIN raw.operator_shapes USING (id))
         FULL JOIN (SELECT process, correlation_id, min(python_stack) AS python_stack
                    FROM raw.python_calls GROUP BY ALL) USING (process, correlation_id)
         LEFT JOIN raw.python_lines USING (process, python_stack);
-        DROP TABLE raw.in_operators"""
+        DROP TABLE raw.in_operators; DROP TABLE raw.operator_shapes"""
     )
     carry_origins(store)
     credit_replays(store)
-
-
-def _store_lines(store: Store) -> None:
-    names = ["process", "python_stack", "python_line"]
-    store.database.execute(
-        """CREATE OR REPLACE TABLE raw.python_lines
-        (process INTEGER, python_stack BIGINT, python_line INTEGER)"""
-    )
-    if lines := [
-        (process, number, store.text_id(frame.place))
-        for process, number, stack in stacks_of(store)
-        if (frame := own_frame(stack))
-    ]:
-        store.insert("python_lines", dict(zip(names, np.array(lines).T.copy(), strict=True)))

@@ -10,13 +10,18 @@ from wavetap.trace.store import Store
 
 # Work of a backward pass has the stack of its forward operator, and then a frame of this name.
 BACKWARD = "<backward>"
+# Frames without a file. One has a module's path after a dot, or else its class. The other has the
+# operators that a compiler fused into the kernel.
+MODULE, FUSED = "nn.Module: ", "<fused> "
+_WRAPPER = re.compile(r"\.(_orig_mod|_(fsdp|checkpoint)_wrapped_module)\b")
 
 _FRAMEWORKS = "torch|triton|cupy|cupyx|numba|numba_cuda|jax|jaxlib|tensorflow|warp|cuda|wavetap"
 _PLUMBING = re.compile(
     rf"""(^|-packages/)({_FRAMEWORKS})/ | /(py)?torch/torch/  # Kineto cuts sys.path off.
     | /lib(64)?/python3\.\d+t?/(?!(site|dist)-packages/)
     | ^(contextlib|functools|runpy|threading)\.py$
-    | ^<(frozen\ |eval_with_key) | /torchinductor_[^/]*/ | /jax/_src/""",
+    | ^<(frozen\ |eval_with_key|string>) | /torchinductor_[^/]*/ | /c[a-z2-7]{{51}}\.py$
+    | /jax/_src/""",
     re.VERBOSE,
 )
 
@@ -47,6 +52,23 @@ def own_frame(stack: Stack) -> Frame | None:
     in_files = [frame for frame in reversed(stack) if frame.file]
     own = (frame for frame in in_files if not is_plumbing(str(frame.file)))
     return next(itertools.chain(own, in_files), None)
+
+
+def module_of(stack: Stack) -> tuple[str, str] | None:
+    """The class of the model, and the path of the innermost module in it, with a leading dot."""
+    model, path = None, ""
+    for frame in stack:
+        if frame.file or not frame.function.startswith(MODULE):
+            continue
+        label = frame.function.removeprefix(MODULE)
+        if label.startswith("."):
+            path = _WRAPPER.sub("", label)
+        elif model is None:
+            model = re.sub(r"_\d+$", "", label)  # PyTorch's own traces number the instances.
+        else:
+            path += "." + re.sub(r"_\d+$", "", label)
+    # Inside compiled code, no module is called.
+    return (model or "", path) if path or model not in (None, "OptimizedModule") else None
 
 
 def insert_stacks(store: Store, process: int, stacks: Mapping[int, Stack]) -> None:

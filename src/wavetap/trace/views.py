@@ -6,7 +6,7 @@ from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import EVENTS, TABLES, TEXT, Table
 from wavetap.trace.allocations import allocation_changes
 from wavetap.trace.links import link_launches
-from wavetap.trace.origins import TEXT_COLUMNS, call_origin, work_origin
+from wavetap.trace.origins import TEXT_COLUMNS, call_origin, find_origins, with_module, work_origin
 from wavetap.trace.store import Store
 
 # Part of a total is no total.
@@ -65,8 +65,13 @@ def _view(store: Store, table: Table, source: str, further: Mapping[str, str]) -
         values["call_id"] = "l.call_id"
     if table.role in EVENTS:
         origin = work_origin(store) if table.is_launched else call_origin(store)
+        origin = with_module(store, origin)
         joins.append(origin.joins)
-        values |= origin.values
+        values |= {k: v for k, v in origin.values.items() if k != "operator_launches"}
+    if table.name == "tensors":
+        find_origins(store)
+        joins.append("LEFT JOIN raw.python_lines lines USING (process, python_stack)")
+        values |= {"python_line": "lines.python_line", "module": "lines.module"}
     if table.name == "memory_allocations":
         joins.append(f"JOIN ({allocation_changes(store)}) c ON c.position = t.rowid")
         values |= {"device": "c.owner", "change_bytes": "c.change_bytes"}
@@ -76,7 +81,7 @@ def _view(store: Store, table: Table, source: str, further: Mapping[str, str]) -
 
     selected = []
     for name, value in values.items():
-        if table.columns.get(name) == TEXT or name in TEXT_COLUMNS:
+        if table.columns.get(name) == TEXT or name in (*TEXT_COLUMNS, "module"):
             joins.append(f'LEFT JOIN raw.texts "{name}_text" ON "{name}_text".id = {value}')
             value = f'"{name}_text".text'
         selected.append(f'{value} AS "{name}"')

@@ -65,6 +65,8 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     device.id = gpu;
     device.computeCapabilityMajor = 9 - gpu;
     device.numMultiprocessors = 100;
+    device.coreClockRate = 1'980'000;
+    device.globalMemoryBandwidth = 3'352'320'000;
   }
   return CUPTI_SUCCESS;
 }
@@ -106,9 +108,7 @@ DRIVER(cuDeviceGetPCIBusId, (char* address, int, int gpu), sprintf(address, "000
 DRIVER(cuDeviceGetAttribute, (int* value, int attribute, int gpu),
        *value = std::map<int, int>{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9 - gpu},
                                    {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 100},
-                                   {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1'980'000},
-                                   {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2'619'000},
-                                   {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120}}[attribute])
+                                   {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1'980'000}}[attribute])
 // The runtime launches a CUkernel, which the first of these does not take.
 DRIVER(cuFuncGetAttribute, (int*, int, void*), return CUDA_ERROR_INVALID_HANDLE)
 DRIVER(cuKernelGetAttribute, (int* value, int attribute, void*, int),

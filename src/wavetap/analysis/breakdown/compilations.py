@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wavetap.analysis.breakdown.gpu_work import gpu_work
-from wavetap.analysis.breakdown.sampled_stacks import COMPILERS, sampled_stacks
+from wavetap.analysis.breakdown.sampled_stacks import COMPILERS, has_samples, sampled_stacks
 from wavetap.analysis.results import Compilation, Steps
-from wavetap.analysis.scratch import classify_names, text_of
+from wavetap.analysis.scratch import classify_names, make_table, text_of
 from wavetap.schema.tables import HOST_SAMPLE_NS
 from wavetap.trace.python_stacks import Frame
 from wavetap.trace.store import Store
@@ -43,6 +43,16 @@ def find_compilations(store: Store) -> Compilations:
     return dict(found)
 
 
+def with_tuning(store: Store, work: str, compilations: Compilations) -> str:
+    """The rows of `work`, and for each whether it was launched while compiling, as `is_tuning`."""
+    if not (spans := [(process, *c[:2]) for process, own in compilations.items() for c in own]):
+        return f"(SELECT *, false AS is_tuning FROM {work})"
+    names = "process", "start_ns", "end_ns"
+    table = make_table(store, "compiling", dict(zip(names, np.transpose(spans), strict=True)))
+    return f"""(SELECT w.*, (launch_ns <= c.end_ns) IS TRUE AS is_tuning FROM {work} w
+        ASOF LEFT JOIN {table} c ON c.process = w.process AND launch_ns >= c.start_ns)"""
+
+
 def with_turns(compilations: Sequence[Compilation], steps: Steps | None) -> list[Compilation]:
     """One call can compile in many pieces, so only one in a later step is a repeat."""
     starts = [each.start_ns for each in compilations]
@@ -68,7 +78,7 @@ def _signs(store: Store) -> Iterator[tuple[int, int, int, tuple[str, str | None]
         FROM raw.regions JOIN {ranges} USING (name) WHERE start_ns >= 0 AND end_ns >= start_ns"""
     ]
     # A thread that compiles in the background holds nothing up.
-    if store.rows("SELECT 1 FROM raw.host_samples LIMIT 1"):
+    if has_samples(store):
         queries.append(f"""
             SELECT process, time_ns AS start_ns, time_ns AS end_ns, compiler, file, line
             FROM raw.host_samples JOIN {sampled_stacks(store)} USING (process, python_stack)

@@ -1,7 +1,8 @@
 """Everything that kept a GPU busy, in one table, with impossible times made harmless.
 
 `raw.gpu_work` has `process, device, stream, kind, name, start_ns, end_ns, bytes, tid,
-launch_ns, range, site, captured_in, fault`. `captured_in` is the id of the range in which a graph's
+launch_ns, range, site, captured_in, fault`, and `_ORIGIN` if the trace has any.
+`captured_in` is the id of the range in which a graph's
 node was captured. A `fault` is set where `check` calls the recorded times impossible.
 """
 
@@ -24,7 +25,7 @@ from wavetap.schema.tables import (
 from wavetap.schema.vocabulary import copy_name
 from wavetap.trace.enclosing import store_enclosing
 from wavetap.trace.links import launch_pieces, link_launches
-from wavetap.trace.origins import work_origin
+from wavetap.trace.origins import has_origins, work_origin
 from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
 
@@ -40,6 +41,7 @@ class Kind(IntEnum):
 
 
 _EARLY, _OVERLONG = 1, 2
+_ORIGIN = ["operator", "shapes", "operator_launches", "python_stack"]
 # A range of the user's own, such as `all_reduce`, may hold compute too.
 _LIBRARY_RANGE = re.compile(r"[nr]ccl[:A-Z]|\w+::")
 _LIBRARY_CALLS = ("rccl", "rocshmem")
@@ -142,6 +144,7 @@ def _repaired(store: Store) -> str:
     """A query with a place for a `piece`."""
     joins, origin = with_site(store, work_origin(store))
     captured_in = f"nullif({origin['range_id']}, l.range_id)"
+    known = _ORIGIN if has_origins(store) else []
     is_communication = _communicator_launched(store, origin)
     # A wrong start also puts a kernel out of turn, so that it seems to end past the next one.
     is_early = f"coalesce(l.launch_ns, t.launch_ns) - t.start_ns > {CLOCK_SLACK_NS}"
@@ -152,7 +155,7 @@ def _repaired(store: Store) -> str:
                             coalesce(l.launch_ns, t.launch_ns) AS launch_ns,
                             if({is_early}, t.end_ns, coalesce(t.next_ns, t.end_ns)) AS end_ns),
                {origin["site"]} AS site, {captured_in} AS captured_in,
-               {is_early} AS is_early
+               {"".join(f"{origin[name]} AS {name}, " for name in known)} {is_early} AS is_early
         FROM (FROM ({_recorded(store)}) WHERE {{piece}}) t
         LEFT JOIN (FROM raw.launches WHERE {{piece}}) l USING (process, correlation_id) {joins}
         WHERE t.start_ns >= 0 AND t.end_ns >= t.start_ns AND t.device >= 0"""
@@ -164,7 +167,7 @@ def _repaired(store: Store) -> str:
                     THEN launch_ns + least(w.end_ns - w.start_ns, {2**63 - 1} - launch_ns)
                     WHEN is_early THEN greatest(w.end_ns, launch_ns) ELSE w.end_ns END AS end_ns,
                bytes, tid, CASE WHEN launch_ns >= 0 THEN launch_ns END AS launch_ns, range, site,
-               captured_in,
+               {", ".join(["captured_in", *known])},
                CASE WHEN is_early THEN {_EARLY} WHEN next_ns NOT NULL THEN {_OVERLONG} END::TINYINT
                    AS fault
         FROM ({launched}) w"""

@@ -6,7 +6,7 @@ from wavetap.analysis.breakdown import host_sweep
 from wavetap.analysis.breakdown.compilations import Compilations, with_turns
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_sweep import Cause, rows_of
-from wavetap.analysis.breakdown.sampled_stacks import Seen, sampled_stacks, with_frames
+from wavetap.analysis.breakdown.sampled_stacks import Seen, has_samples, sampled_stacks, with_frames
 from wavetap.analysis.results import Collections, HostActivity, LoaderWorker, SampledStacks, Steps
 from wavetap.analysis.scratch import make_table
 from wavetap.schema.tables import AWAITS_GIL, BLOCKED, COLLECTION, HOST_SAMPLE_NS, RUNNABLE, RUNNING
@@ -46,14 +46,10 @@ def activity_rows(store: Store, compilations: Compilations) -> list[str]:
             (_collections(store), Cause.GARBAGE_COLLECTION, "NULL"),
         ]
     ]
-    if _has_samples(store):
+    if has_samples(store):
         values = {"start_ns": "time_ns", "kind": "shown", "site": "python_stack"}
         queries.append(rows_of(host_sweep.SAMPLE, _launchers_samples(store), **values))
     return queries
-
-
-def _has_samples(store: Store) -> bool:
-    return bool(store.rows("SELECT 1 FROM raw.host_samples LIMIT 1"))
 
 
 def _collections(store: Store) -> str:
@@ -117,7 +113,7 @@ def host_activity(
             WHERE start_ns BETWEEN host_from_ns AND to_ns"""
         ):
             setattr(found[process], attribute, True)
-    if _has_samples(store):
+    if has_samples(store):
         for process, cause, samples in store.rows(
             f"""SELECT process, shown, max(samples) FROM (
                 SELECT process, tid, shown, count(*) AS samples

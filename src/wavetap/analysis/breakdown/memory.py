@@ -5,10 +5,17 @@ import numpy as np
 from wavetap.analysis.breakdown.host_ranges import numbered_names
 from wavetap.analysis.breakdown.runtime_memory import hip_allocations, notice_unknown_owners
 from wavetap.analysis.breakdown.sites import with_site
+from wavetap.analysis.breakdown.tensors import (
+    last_failures,
+    pool_owners,
+    tensor_changes,
+    tensor_peaks,
+)
 from wavetap.analysis.breakdown.windows import quarter_of
 from wavetap.analysis.results import (
     EARLIER_MEMORY,
     RUNTIME_OWN,
+    SMALL_TENSORS,
     STATIC_VARIABLES,
     Blocks,
     MemoryUse,
@@ -24,11 +31,19 @@ _RESERVED, _STATIC = "virtual", ("device_static", "managed_static")
 
 
 def memory_use(store: Store, windows: str) -> dict[int, list[MemoryUse]]:
-    if not store.value("SELECT count(*) FROM raw.memory_allocations"):
+    if not any(store.rows(f"FROM raw.{t} LIMIT 1") for t in ("memory_allocations", "tensors")):
         return {}
     notice_unknown_owners(store)
     _list_changes(store)
-    uses = _peaks(store)
+    uses, earlier = _peaks(store), {}
+    for key, (peak_bytes, peak_ns, reserved_bytes, earlier[key]) in tensor_peaks(store).items():
+        if use := uses.get(key):
+            use.peak_bytes, use.peak_ns, use.reserved_bytes = peak_bytes, peak_ns, reserved_bytes
+    for key, failure in last_failures(store).items():
+        uses.setdefault(key, MemoryUse(key[1], False, None, 0, 0, 0)).failure = failure
+    pools = pool_owners(store)
+    for (process, _), use in uses.items():
+        use.pool = None if use.is_host or use.has_tensors else pools.get(process)
     peaks = make_table(
         store,
         "memory_peaks",
@@ -36,36 +51,40 @@ def memory_use(store: Store, windows: str) -> dict[int, list[MemoryUse]]:
             "process": [process for process, _ in uses],
             "device": [device for _, device in uses],
             "peak_ns": [use.peak_ns for use in uses.values()],
+            "failure_ns": [use.failure.time_ns if use.failure else -1 for use in uses.values()],
         },
     )
     # A block lasts until the next change at its address. Scratch has none, and is left out.
     store.database.execute("""
         CREATE OR REPLACE TABLE raw.memory_blocks AS
-        SELECT process, device, time_ns, bytes, range, site, holder, lead(time_ns) OVER (
+        SELECT process, device, time_ns, bytes, range, site, module, is_setup, holder,
+               lead(time_ns) OVER (
             PARTITION BY process, address ORDER BY time_ns, position) AS freed_ns
         FROM raw.memory_changes WHERE NOT is_scratch QUALIFY allocates""")
     blocks = f"raw.memory_blocks JOIN {peaks} USING (process, device)"
     steady = f"""{blocks} JOIN {windows} USING (process)
-        WHERE holder IS NULL AND time_ns > host_from_ns AND time_ns <= host_to_ns"""
-    is_kept = "(freed_ns > host_to_ns) IS NOT FALSE"
-    for attribute, source in [
-        (
-            "live_at_peak",
-            f"{blocks} WHERE time_ns <= peak_ns AND (freed_ns > peak_ns) IS NOT FALSE",
-        ),
-        ("never_freed", f"{blocks} WHERE freed_ns IS NULL AND holder IS NULL"),
-        ("kept", f"{steady} AND {is_kept}"),
+        WHERE holder IS NULL AND time_ns > host_from_ns AND time_ns <= host_to_ns
+          AND (has_steps OR is_setup IS NOT TRUE)"""
+
+    def live_at(time: str) -> str:
+        return f"{blocks} WHERE time_ns <= {time} AND (freed_ns > {time}) IS NOT FALSE"
+
+    quarters = (f"coalesce(sum(bytes) FILTER ({quarter_of('time_ns')} = {q}), 0)" for q in range(4))
+    for attribute, source, further in [
+        ("live_at_peak", live_at("peak_ns"), ""),
+        ("live_at_failure", live_at("failure_ns"), ""),
+        ("never_freed", f"{blocks} WHERE freed_ns IS NULL AND holder IS NULL", ""),
+        ("kept", f"{steady} AND (freed_ns > host_to_ns) IS NOT FALSE", ", ".join(quarters)),
     ]:
-        for process, device, name, site, *figures in store.rows(_groups(source)):
-            blocks_there = Blocks(text_of(store, name), text_of(store, site), *figures)
+        for process, device, *row in store.rows(_groups(source, further)):
+            name, site, module = (text_of(store, text) for text in row[:3])
+            blocks_there = Blocks._make([name, site, *row[3:8], module, tuple(row[8:])])
             getattr(uses[process, device], attribute).append(blocks_there)
-    _add_earlier_memory(store, uses)
-    for process, device, quarter, count, size in store.rows(
-        f"""SELECT process, device, {quarter_of("time_ns")}, count(*), sum(bytes) FILTER ({is_kept})
-        FROM {steady} GROUP BY ALL"""
+    _add_unlisted_memory(store, uses, earlier)
+    for process, device, count in store.rows(
+        f"SELECT process, device, count(*) FROM {steady} GROUP BY ALL"
     ):
-        uses[process, device].steady_allocations += count
-        uses[process, device].kept_by_quarter[quarter] = size or 0
+        uses[process, device].steady_allocations = count
     store.database.execute("DROP TABLE raw.memory_blocks; DROP TABLE raw.memory_changes")
     by_process: dict[int, list[MemoryUse]] = {}
     for (process, _), use in sorted(uses.items(), key=lambda item: (item[1].is_host, item[0])):
@@ -88,13 +107,18 @@ def _list_changes(store: Store) -> None:
                CASE WHEN kind IN ({", ".join(str(text(kind)) for kind in _STATIC)})
                         THEN {text(STATIC_VARIABLES)}
                     WHEN position IN ({hip_allocations(store)}) THEN {text(RUNTIME_OWN)}
-               END AS holder
+               END AS holder, NULL::INTEGER AS module, NULL::BOOLEAN AS is_setup
         FROM raw.bare_changes c LEFT JOIN raw.memory_allocations t ON t.rowid = position
         LEFT JOIN raw.launches l ON (l.process, l.correlation_id) = (t.process, t.correlation_id)
         LEFT JOIN {numbered_names(store)} n
             ON n.process = c.process AND n.name = coalesce(l.range, t.range) {joins}
         WHERE kind IS DISTINCT FROM {text(_RESERVED)} AND time_ns NOT NULL;
         DROP TABLE raw.bare_changes""")
+    if store.rows("FROM raw.tensors LIMIT 1"):  # They take the place of the blocks that hold them.
+        store.database.execute(f"""
+            DELETE FROM raw.memory_changes WHERE (process, device) IN (
+                SELECT process, device FROM raw.tensors WHERE change_bytes > 0 AND NOT failed);
+            INSERT INTO raw.memory_changes BY NAME {tensor_changes()}""")
 
 
 def _peaks(store: Store) -> dict[tuple[int, int], MemoryUse]:
@@ -123,22 +147,22 @@ def _peaks(store: Store) -> dict[tuple[int, int], MemoryUse]:
     return uses
 
 
-def _add_earlier_memory(store: Store, uses: dict[tuple[int, int], MemoryUse]) -> None:
-    """It has no blocks of its own, so it is the part of the peak that no block explains."""
-    for process, device, time_ns in store.rows(
-        f"""SELECT process, device, time_ns FROM raw.memory_changes
-        WHERE position = {EARLIER_POSITION}"""
-    ):
-        if not (use := uses.get((process, device))):
-            continue
+def _add_unlisted_memory(
+    store: Store, uses: dict[tuple[int, int], MemoryUse], earlier: dict[tuple[int, int], int]
+) -> None:
+    """The part of the peak that no block explains. `earlier` has the bytes of earlier tensors."""
+    held = f"SELECT process, device FROM raw.memory_changes WHERE position = {EARLIER_POSITION}"
+    for key in {*store.rows(held), *earlier} & uses.keys():
+        use = uses[key]
         if (rest := use.peak_bytes - sum(blocks.bytes for blocks in use.live_at_peak)) > 0:
-            use.live_at_peak.append(Blocks(EARLIER_MEMORY, None, 0, rest, 0, time_ns, time_ns))
+            name = EARLIER_MEMORY if 2 * earlier.get(key, rest) >= rest else SMALL_TENSORS
+            use.live_at_peak.append(Blocks(name, None, 0, rest, 0, use.peak_ns, use.peak_ns))
             use.live_at_peak.sort(key=lambda blocks: -blocks.bytes)
 
 
-def _groups(source: str) -> str:
+def _groups(source: str, further: str) -> str:
     return f"""
         SELECT process, device, coalesce(holder, range) AS name,
-               if(holder IS NULL, site, NULL) AS place,
-               count(*), sum(bytes) AS total, max(bytes), min(time_ns), max(time_ns)
-        FROM {source} GROUP BY 1, 2, 3, 4 ORDER BY total DESC, name, place"""
+               if(holder IS NULL, site, NULL) AS place, module,
+               count(*), sum(bytes) AS total, max(bytes), min(time_ns), max(time_ns), {further}
+        FROM {source} GROUP BY 1, 2, 3, 4, 5 ORDER BY total DESC, name, place, module"""

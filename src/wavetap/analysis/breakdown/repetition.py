@@ -18,6 +18,7 @@ from wavetap.analysis.breakdown.gpu_work import Kind, gpu_work
 from wavetap.analysis.results import Compilation, Integers
 from wavetap.analysis.scratch import classify_names, make_table, runs_of
 from wavetap.schema.vocabulary import copy_name
+from wavetap.trace.bursts import MIXER
 from wavetap.trace.calls import calls
 from wavetap.trace.store import Columns, Store
 from wavetap.trace.threads import thread_owners
@@ -31,7 +32,6 @@ _LEAST_TURNS, _COMPARED_TURNS, _TRIED_A_COUNT, _MOST_COMPARED_KINDS = 4, 64, 3, 
 _ALIKE = 0.75
 _MOST_LAYERS = 128
 _WHOLE_GRAPH = 0.95  # Of a turn's work.
-_MIXER = 0x9E3779B97F4A7C15 - (1 << 64)
 
 
 class _Sign(IntFlag):
@@ -112,7 +112,7 @@ def _launches(runs: Iterator[Columns], compiling: Sequence[Compilation]) -> Iter
     bounds = np.array([[each.start_ns, each.end_ns + 1] for each in compiling], np.int64).ravel()
     held = _Launches(*np.empty((len(_Launches._fields), 0), np.int64))
     for rows in runs:
-        mixed = (rows["name"] + 1) * _MIXER
+        mixed = (rows["name"] + 1) * MIXER
         own = _Launches(mixed ^ mixed >> 31, *(rows[name] for name in _Launches._fields[1:]))
         own = _joined([held, own.at(np.searchsorted(bounds, own.time_ns, "right") % 2 == 0)])
         firsts = np.flatnonzero(np.diff(own.time_ns, prepend=-1))
@@ -151,6 +151,9 @@ def _edges(parts: Iterator[_Launches], most_steps: int) -> Integers | None:
     if not (level := _step_level(launches)):
         return None
     cuts, anchor = level.cuts, launches.what[level.cuts[0]]
+    # Setting up, as between two calls of a decoder, may use the same kernel.
+    operations = np.diff(np.cumsum(launches.operations)[cuts], prepend=0)
+    cuts = cuts[(2 * operations >= level.turn.operations.sum()) | (np.arange(len(cuts)) == 0)]
     if count < _MOST_LAUNCHES:
         # A program ends with a whole step, so a step ends where the repetition does.
         turn, tail = launches.what[cuts[-2] : cuts[-1]], launches.what[cuts[-1] :]

@@ -27,7 +27,8 @@ COMPILERS = {
         | torch/_inductor/compile_fx\.py:_?compile_fx(_inner)?
         | torch/_inductor/runtime/triton_heuristics\.py:(precompile|autotune_to_one_config)
         | torch/_inductor/cudagraph_trees\.py:(record_function|run_eager)""",
-    "Triton": r"triton/(compiler/compiler\.py:compile|runtime/(autotuner\.py:_bench|build\.py:.*))",
+    "Triton": r"""triton/(compiler/compiler\.py:compile
+        | runtime/(autotuner\.py:_bench|build\.py:\w+))""",
     "XLA": r"""jax/_src/(compiler\.py:\w*compile\w*
         | interpreters/(partial_eval\.py:trace_to_jaxpr(_dynamic)?
             | pxla\.py:(from_hlo|lower_sharding_computation)))""",
@@ -130,3 +131,7 @@ def _bounded(stacks: SampledStacks) -> SampledStacks:
             break
         stacks = shorter
     return stacks
+
+
+def has_samples(store: Store) -> bool:
+    return bool(store.rows("SELECT 1 FROM raw.host_samples LIMIT 1"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wavetap.analysis.breakdown.compilations import Compilations, find_compilations
+from wavetap.analysis.breakdown.compilations import Compilations, find_compilations, with_tuning
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import (
     COLLECTIVE_NAME,
@@ -74,7 +74,7 @@ def _marked(
     store: Store, name: str | None, most: dict[int, int], compilations: Compilations
 ) -> dict[int, Steps]:
     source = host_ranges(store) if name is None else _named(store, name)
-    chosen = _choose_ranges(store, source, name, most)
+    chosen = _choose_ranges(store, source, name, most, compilations)
     table = make_table(
         store,
         "step_names",
@@ -153,7 +153,7 @@ def _are_alike(steps: Steps) -> bool:
 
 
 def _choose_ranges(
-    store: Store, source: str, wanted: str | None, most: dict[int, int]
+    store: Store, source: str, wanted: str | None, most: dict[int, int], compilations: Compilations
 ) -> dict[int, tuple[int, int]]:
     """For each process, a thread and a name."""
     candidates = defaultdict(list)
@@ -195,7 +195,8 @@ def _choose_ranges(
         },
     )
     elsewhere = store.rows(f"""
-        SELECT process FROM {gpu_work(store)} JOIN {spans} USING (process) GROUP BY process
+        SELECT process FROM {with_tuning(store, gpu_work(store), compilations)}
+        JOIN {spans} USING (process) WHERE NOT is_tuning GROUP BY process
         HAVING avg((coalesce(launch_ns, start_ns) BETWEEN first_ns AND last_ns)::INTEGER) < 0.5""")
     for (process,) in elsewhere:
         if not best[process][0]:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from wavetap.analysis.diff.estimate import NOISY_MACHINE, QUIET_MACHINE, estimate
 from wavetap.analysis.diff.lengths import with_like_calls
 from wavetap.analysis.diff.series import (
-    COPY,
+    ACCOUNT,
     GPU_TIME,
+    KERNEL,
     KINDS,
-    MEMSET,
+    MODULE,
+    OPERATOR,
     RANGE,
     RANGE_GPU,
     STEP,
@@ -66,7 +68,9 @@ class Comparison(NamedTuple):
 
 
 def _can_fail(kind: str, share_percent: float) -> bool:
-    return kind == TOTAL or (kind not in (COPY, MEMSET) and share_percent >= LEAST_SHARE_PERCENT)
+    return kind == TOTAL or (
+        kind in (STEP, RANGE, RANGE_GPU, KERNEL) and share_percent >= LEAST_SHARE_PERCENT
+    )
 
 
 def compare(
@@ -113,7 +117,11 @@ def _share(side: Sequence[MeasuredRun], item: Item) -> float:
     if item.kind == TOTAL:
         return 100.0
     whole_ns: float = sum(run.span_ns for run in side)
-    if item.kind in (RANGE_GPU, *WORK_KINDS):
+    if item.kind == ACCOUNT:
+        whole_ns = sum(
+            own.total_ns for run in side for i, own in run.series.items() if i.kind == ACCOUNT
+        )
+    elif item.kind in (RANGE_GPU, MODULE, OPERATOR, *WORK_KINDS):
         whole_ns = sum(own.total_ns for own in _series(side, GPU_TIME))
     share = sum(own.total_ns for own in _series(side, item)) / max(whole_ns, 1)
     # Ranges may run side by side.

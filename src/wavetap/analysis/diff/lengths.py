@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavetap.analysis.diff.series import ELAPSED, RANGE, RANGE_GPU, WORK_KINDS, Item, MeasuredRun
+from wavetap.analysis.diff.series import (
+    ACCOUNT,
+    ELAPSED,
+    RANGE,
+    RANGE_GPU,
+    WORK_KINDS,
+    Item,
+    MeasuredRun,
+)
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
 from wavetap.trace.store import Store
@@ -82,7 +90,9 @@ def with_like_calls(runs: Sequence[MeasuredRun]) -> list[MeasuredRun] | None:
     def scaled(run: MeasuredRun, ratio: float) -> MeasuredRun:
         low, high = sorted([1, ratio])
         series = {
-            item: own.scaled(1 / min(max(_call_ratio(first, run, item) or ratio, low), high))
+            item: own
+            if item.kind == ACCOUNT
+            else own.scaled(1 / min(max(_call_ratio(first, run, item) or ratio, low), high))
             for item, own in run.series.items()
             if item not in spanning
         }

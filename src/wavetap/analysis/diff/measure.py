@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from wavetap.analysis.analyze import analyze_processes
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import host_ranges
 from wavetap.analysis.breakdown.steps import marked_steps, require_steps
@@ -17,11 +19,14 @@ from wavetap.analysis.diff.lengths import (
     without_later_steps,
 )
 from wavetap.analysis.diff.series import (
+    ACCOUNT,
     BLOCKS,
     COPY,
     ELAPSED,
     KERNEL,
     MEMSET,
+    MODULE,
+    OPERATOR,
     RANGE,
     RANGE_GPU,
     STEP,
@@ -33,8 +38,10 @@ from wavetap.analysis.diff.series import (
 )
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
+from wavetap.analysis.work.account import IDLE, account
 from wavetap.common.tally import Tally
 from wavetap.schema.tables import ASYNC_RANGE, MARKER
+from wavetap.trace.origins import has_origins
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
 from wavetap.trace.threads import thread_owners
@@ -94,7 +101,20 @@ def measure(
         plain, tamed = (regrouped(own_times, len(calls), calls) for own_times in times)
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
         run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
+    for part, ns in _account(store, step_name).items():
+        times = np.array([ns], float)
+        spread = _HOST_CALL_NOISE if part.startswith(IDLE) else _GPU_CALL_NOISE
+        run.series[Item(ACCOUNT, part)] = Series(1, times, times, _LAUNCHING_RUN_NOISE, spread)
     return run
+
+
+def _account(store: Store, step_name: str | None) -> Counter[str]:
+    """Of a mean step, summed over the devices. Runs without steps may differ in length."""
+    parts: Counter[str] = Counter()
+    for own in analyze_processes(store, step_name):
+        for device in own.devices if own.steps else ():
+            parts.update(account(own, device))
+    return +parts
 
 
 def _make_fences(store: Store) -> None:
@@ -173,7 +193,10 @@ def _events(store: Store, steps: dict[int, Steps], later: str) -> list[tuple[str
     elapsed = f"""SELECT process, {store.text_id(ELAPSED.name)} AS name, NULL::INTEGER AS shape,
             coalesce(launch_ns, start_ns) AS at_ns, end_ns - coalesce(lag(end_ns) OVER (
                 PARTITION BY process ORDER BY end_ns), start_ns) AS duration FROM {work}"""
+    placed = f"""SELECT process, {{}} AS name, hash(w.name, shapes) AS shape, {at_launch} FROM {work} w
+        LEFT JOIN raw.python_lines USING (process, python_stack)"""
     return [
+        *((kind, placed.format(kind)) for kind in (MODULE, OPERATOR) if has_origins(store)),
         (KERNEL, kernels),
         (COPY, f"{transfers} {copies}"),
         (MEMSET, f"{transfers} {memsets}"),

@@ -16,7 +16,8 @@ BLOCKS = 20
 
 TOTAL, STEP, RANGE, RANGE_GPU = "total", "step", "range", "range_gpu"
 KERNEL, COPY, MEMSET = "kernel", "memory_copy", "memset"
-KINDS = [TOTAL, STEP, RANGE, RANGE_GPU, KERNEL, COPY, MEMSET]
+ACCOUNT, MODULE, OPERATOR = "account", "module", "operator"
+KINDS = [TOTAL, STEP, ACCOUNT, RANGE, RANGE_GPU, MODULE, OPERATOR, KERNEL, COPY, MEMSET]
 WORK_KINDS = [KERNEL, COPY, MEMSET]
 
 

@@ -3,7 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from wavetap.analysis.findings.functions import hot_functions, listed, samples_of, short_place
+from wavetap.analysis.findings.functions import (
+    HotFunction,
+    hot_functions,
+    listed,
+    samples_of,
+    short_place,
+)
 from wavetap.analysis.findings.places import common_path, idle_place
 from wavetap.analysis.findings.stakes import (
     COST_SHARE,
@@ -75,9 +81,11 @@ class _Rules(DeviceRules):
         matters = self.matters(min(own_ns, stake_ns), FAULT_SHARE)
         return stake_ns if matters or self.matters(stake_ns, COST_SHARE) else 0
 
-    def _where(self, rows: Sequence[IdleTime]) -> str:
-        samples = samples_of(self.device, rows[0].cause, {row.path for row in rows})
-        if not (functions := hot_functions([samples])):
+    def _functions(self, rows: Sequence[IdleTime]) -> list[HotFunction]:
+        return hot_functions([samples_of(self.device, rows[0].cause, {row.path for row in rows})])
+
+    def _where(self, rows: Sequence[IdleTime], known: Sequence[HotFunction] = ()) -> str:
+        if not (functions := known or self._functions(rows)):
             return idle_place(rows)
         path = common_path(rows) if rows[0].cause == "host" else ()
         return listed(functions) + f", in range {path_name(path)}" * bool(path)
@@ -125,6 +133,11 @@ class _Rules(DeviceRules):
             advice = (
                 "cuDNN and others do this for each new shape. Pad inputs to a few fixed shapes."
             )
+            if "cudnn_attention" in where:
+                advice += (
+                    " For attention over a growing cache, use a static cache, or call "
+                    "torch.backends.cuda.enable_cudnn_sdp(False)."
+                )
         finding = self.finding(
             "compilation", f"{title} during the run", stake_ns, evidence, where, advice, rows
         )
@@ -266,7 +279,7 @@ class _Rules(DeviceRules):
                 yield self._host_finding(path, own, stake_ns)
 
     def _host_finding(self, path: RangePath, rows: list[IdleTime], stake_ns: int) -> Finding:
-        functions = hot_functions([samples_of(self.device, "host", {row.path for row in rows})])
+        functions = self._functions(rows)
         names = [f'"{shortened(name)}"' for name in path]
         names += [hot.name for hot in functions[:1] if hot.share >= _MOSTLY and hot.name[0] != "<"]
         kind, advice = (
@@ -289,7 +302,9 @@ class _Rules(DeviceRules):
                     "part it is, then overlap it with the GPU's."
                 )
         evidence = _waits(rows, "the host did other work")
-        return self.finding(kind, title, stake_ns, evidence, self._where(rows), advice, rows)
+        return self.finding(
+            kind, title, stake_ns, evidence, self._where(rows, functions), advice, rows
+        )
 
 
 def _busy(workers: Sequence[LoaderWorker]) -> list[LoaderWorker]:

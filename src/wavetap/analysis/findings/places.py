@@ -1,10 +1,19 @@
-"""Says where in the program some idle time lies."""
+"""Says where in the program some idle time or some memory lies."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from wavetap.analysis.results import IdleTime, RangePath
-from wavetap.analysis.wording import path_name, shortened
+from wavetap.analysis.findings.functions import short_place
+from wavetap.analysis.results import (
+    EARLIER_MEMORY,
+    RUNTIME_OWN,
+    SMALL_TENSORS,
+    STATIC_VARIABLES,
+    Blocks,
+    IdleTime,
+    RangePath,
+)
+from wavetap.analysis.wording import amount, path_name, shortened
 
 # A place stands for the whole if it holds this much of the time.
 _MOST = 0.6
@@ -12,8 +21,25 @@ _WORTH_NAMING = 0.15
 
 
 def place(what: str | None, around: str | None, site: str | None) -> str:
-    words = [what, site and f"from {site}", around and f"in range {around}"]
+    words = [what, site and f"from {short_place(site)}", around and f"in range {around}"]
     return " ".join(word for word in words if word) or "outside any range"
+
+
+def blocks_place(blocks: Blocks) -> str:
+    if blocks.range in (RUNTIME_OWN, STATIC_VARIABLES, EARLIER_MEMORY, SMALL_TENSORS):
+        return f"of {blocks.range.strip('()')}"
+    site = blocks.site and short_place(blocks.site)
+    if blocks.module:
+        return f"of {blocks.module}" + f" ({site})" * bool(site)
+    return place(None, blocks.range and shortened(blocks.range), site)
+
+
+def largest_blocks(groups: Sequence[Blocks]) -> str:
+    return ", ".join(
+        f"{amount(blocks.bytes)} {blocks_place(blocks)}"
+        for blocks in groups[:3]
+        if 100 * blocks.bytes >= groups[0].bytes
+    ) + (", ..." if len(groups) > 3 else "")
 
 
 def _time_inside(rows: Sequence[IdleTime]) -> Counter[RangePath]:
@@ -52,4 +78,4 @@ def idle_place(rows: Sequence[IdleTime]) -> str:
     if parts:
         inner_ranges = ", ".join(parts[:3])
         text = f"{text}, mostly in {inner_ranges}" if path or call else f"in ranges {inner_ranges}"
-    return f"{text}, often before a launch from {site}" if site and not call else text
+    return f"{text}, often before a launch from {short_place(site)}" if site and not call else text

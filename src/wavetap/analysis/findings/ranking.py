@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.findings.device_rules import device_findings
 from wavetap.analysis.findings.host_rules import Workers, host_findings
-from wavetap.analysis.findings.run_rules import leak_findings, outlier_findings, rank_findings
+from wavetap.analysis.findings.kernel_rules import kernel_findings
+from wavetap.analysis.findings.memory_rules import failure_findings, leak_findings
+from wavetap.analysis.findings.run_rules import outlier_findings, rank_findings
 from wavetap.analysis.findings.stakes import idle_for
 from wavetap.analysis.results import Analysis, Finding, ProcessAnalysis, RankWaits
 from wavetap.analysis.wording import SERIALISED, duration
@@ -31,6 +33,9 @@ def ranked_findings(
             ]
         ]
         found += [*_with_leaks(analysis, own), *outlier_findings(analysis, own)]
+        found += failure_findings(analysis)
+        for device in () if analysis.is_serialised else analysis.devices:
+            found += kernel_findings(analysis, device)
     across_ranks = rank_findings(processes, ranks, found)
     same = defaultdict(list)
     for finding in sorted(found, key=lambda finding: -finding.stake_ns):
@@ -40,7 +45,7 @@ def ranked_findings(
     def order(finding: Finding) -> int:
         # What slows the straggler alone is why it straggles, so it follows that finding.
         return -min(
-            [finding.stake_ns]
+            [finding.weight_ns or finding.stake_ns]
             + [
                 late.stake_ns
                 for late in across_ranks
@@ -120,5 +125,6 @@ def _with_leaks(analysis: ProcessAnalysis, found: list[Finding]) -> list[Finding
             if explains_allocations and (other.kind, other.device) == ("allocation", leak.device):
                 found = [finding for finding in found if finding is not other]
                 leak = leak._replace(stake_ns=other.stake_ns, stake_percent=other.stake_percent)
+                leak = leak._replace(weight_ns=max(leak.weight_ns or 0, other.stake_ns))
         found = [*found, leak]
     return found

@@ -1,4 +1,4 @@
-"""The findings about memory, unusual steps and ranks."""
+"""The findings about unusual steps and ranks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wavetap.analysis.findings.functions import hot_functions, listed, samples_of
-from wavetap.analysis.findings.places import place
 from wavetap.analysis.findings.stakes import (
     COST_SHARE,
     FAULT_SHARE,
@@ -24,55 +23,12 @@ from wavetap.analysis.results import (
 )
 from wavetap.analysis.wording import (
     CAUSES,
-    amount,
     counted,
     duration,
     kernel_name,
     process_name,
     shortened,
 )
-
-_LEAST_LEAK_BYTES = 8 << 20
-# A pool that is settling grows less and less. A leak adds about a quarter in each quarter.
-_LEAST_QUARTER = 0.1
-
-
-def leak_findings(analysis: ProcessAnalysis) -> Iterator[tuple[Finding, bool]]:
-    """Each with whether the leak makes most of its device's allocations."""
-    for use in analysis.memory:
-        grown = sum(use.kept_by_quarter)
-        if grown < _LEAST_LEAK_BYTES or min(use.kept_by_quarter) < _LEAST_QUARTER * grown:
-            continue
-        count, largest = sum(blocks.allocations for blocks in use.kept), use.kept[0]
-        evidence = (
-            f"{counted(count, 'allocation')} of {amount(grown)} in all, made throughout the run, "
-            "were still held at its end."
-        )
-        if steps := analysis.steps:
-            per_step = grown / (len(steps.end_ns) - steps.warm_up)
-            evidence += f" That is {amount(per_step)} a step"
-            if use.capacity_bytes and use.capacity_bytes > use.peak_bytes:
-                left = int((use.capacity_bytes - use.peak_bytes) / per_step)
-                evidence += f", which fills the GPU within {counted(left + 1, 'more step')}"
-            evidence += "."
-        where = place("allocations", largest.range and shortened(largest.range), largest.site)
-        if not (largest.range or largest.site):
-            where += " outside any range of their thread (--python-stacks gives their lines)"
-        finding = Finding(
-            "leak",
-            f"{'Host' if use.is_host else 'GPU'} memory keeps growing",
-            0,
-            0.0,
-            evidence,
-            where,
-            "Free what each step allocates. In PyTorch, look for tensors kept in a list or dict, "
-            "and for a loss added up without .detach().",
-            analysis.process,
-            use.device,
-            largest.first_ns,
-            largest.last_ns,
-        )
-        yield finding, 2 * count > use.steady_allocations
 
 
 def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> Iterator[Finding]:

@@ -3,7 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from wavetap.analysis.results import DeviceAnalysis, Finding, IdleTime, ProcessAnalysis, WorkTotal
+from wavetap.analysis.results import (
+    Breakdown,
+    DeviceAnalysis,
+    Finding,
+    IdleTime,
+    OperatorTime,
+    ProcessAnalysis,
+    WorkTotal,
+)
 
 # What a finding must have at stake: for faults with a plain cure, and for costs of any program.
 FAULT_SHARE, COST_SHARE = 0.05, 0.15
@@ -11,6 +19,7 @@ LEAST_STAKE_NS = 1_000_000
 LEAST_REPEATS = 3
 SET_APART = "startup", "compilation", "paused"
 _NAMED = "data_loading", "loader_workers", "garbage_collection", "gil", "cpu_starved"
+_CAUSE_OF_WORK = {"communication": "collective", "copies": "copy", "pageable_copies": "copy"}
 
 
 def judged_time(device: DeviceAnalysis) -> int:
@@ -69,12 +78,11 @@ class DeviceRules:
         evidence: str,
         where: str,
         advice: str,
-        source: Sequence[IdleTime] | WorkTotal,
+        source: Sequence[IdleTime] | WorkTotal | OperatorTime | Breakdown,
     ) -> Finding:
         shared: Counter[str] = Counter()
-        if isinstance(source, WorkTotal):
-            example = source.start_ns, source.end_ns
-            cause = "collective" if kind == "communication" else "copy"
+        if isinstance(source, WorkTotal | OperatorTime | Breakdown):
+            example, cause = (source.start_ns, source.end_ns), _CAUSE_OF_WORK.get(kind)
         else:
             example, cause = usual_gap(source), source[0].cause
             for row in source:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from wavetap.analysis.hardware.fetch_size import fetch_size_doubts
 from wavetap.analysis.hardware.peaks import NO_PEAKS, Peaks, device_peaks
 from wavetap.schema.metrics import DURATION_COUNTER
+from wavetap.schema.power import UNITS
 from wavetap.trace.store import Store
 from wavetap.trace.views import COUNTER_TOTALS, SAMPLE_TOTALS
 
@@ -170,7 +171,8 @@ def streamed_counters(store: Store) -> list[StreamedCounter]:
     store.publish_texts()
     rows = store.rows(
         f"""SELECT text, device, count(value), favg(value), min(value), max(value)
-        FROM ({SAMPLE_TOTALS}) JOIN raw.texts ON id = name GROUP BY 1, 2 ORDER BY 1, 2"""
+        FROM ({SAMPLE_TOTALS}) JOIN raw.texts ON id = name
+        WHERE name NOT IN {list(map(store.text_id, UNITS))} GROUP BY 1, 2 ORDER BY 1, 2"""
     )
     return [StreamedCounter(*row) for row in rows]
 

@@ -28,7 +28,7 @@ def recognises_launch(path: Path, head: bytes) -> bool:
     )
 
 
-def _content(path: Path) -> bytes:
+def content_of(path: Path) -> bytes:
     """Of the file, or of what `gzip -r` has made of it. Empty if there is neither."""
     for candidate in (path, path.with_name(f"{path.name}.gz")):
         if candidate.is_file():
@@ -39,7 +39,7 @@ def _content(path: Path) -> bytes:
 
 def _load(path: Path) -> dict[str, Any] | None:
     try:
-        launch = json.loads(_content(path))
+        launch = json.loads(content_of(path))
     except (ValueError, RecursionError):
         return None
     return launch if isinstance(launch, dict) and isinstance(launch.get(LAUNCH_KEY), int) else None
@@ -53,7 +53,7 @@ def read_launch(reading: Reading) -> None:
         reading.damaged("truncated or damaged: not valid JSON")
     # A process that could not write its own file has said so here.
     notices = reading.path.with_name(NOTICES_FILE)
-    content = _content(notices)
+    content = content_of(notices)
     if b"\0" in content:
         reading.damaged(f"damaged: {NOTICES_FILE} beside it was partly wiped with zeros")
     for line in content.replace(b"\0", b"").splitlines():

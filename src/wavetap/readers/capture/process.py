@@ -24,6 +24,7 @@ from wavetap.readers.capture.host_samples import read_host_samples
 from wavetap.readers.capture.kernel_samples import read_kernel_samples
 from wavetap.readers.capture.launch import recorded_naming
 from wavetap.readers.capture.outcome import report_outcome
+from wavetap.readers.capture.power import read_power
 from wavetap.readers.capture.ring import Ring, hold_ring
 from wavetap.readers.capture.stacks import read_stacks
 from wavetap.readers.capture.texts import Texts, null_where
@@ -99,6 +100,7 @@ class _ProcessReader:
         )
         self._open_ranges: list[tuple[str, Columns]] = []
         self._unfinished_work = 0
+        self._gpus: set[int] = set()  # Those that ran kernels.
 
     def read(self) -> None:
         self._facts.read(self._file, self._texts)
@@ -118,7 +120,11 @@ class _ProcessReader:
         read_kernel_samples(self._reading, self._file, self._texts, self._process)
         traced = self._facts.about.get("thread_trace", {})
         read_thread_traces(self._reading, self._process, int(self._header["pid"]), traced)
-        read_stacks(self._store, self._process, self._file, self._texts)
+        read_stacks(self._reading, self._process, self._file, self._texts, sorted(self._gpus))
+        if self._gpus:
+            span = range(int(self._header["start_ns"]), self._latest_ns + 1)
+            gpus = {gpu: self._facts.about["device"][gpu] for gpu in self._gpus}
+            read_power(self._reading, self._process, decode(self._header["host"]), span, gpus)
         sampled = read_host_samples(self._reading, self._file, self._texts, self._process)
         self._facts.note("thread", sampled)
         self._read_ranges()
@@ -188,6 +194,7 @@ class _ProcessReader:
             is_scratch = np.ma.filled(columns["kind"], -1) == self._store.text_id(tables.SCRATCH)
             columns["address"] = null_where(columns["address"], is_scratch)
         if kind == "Kernel":
+            self._gpus.update(_distinct(columns["device"]))
             columns["mangled_name"] = columns["name"]
             columns["name"] = self._demangled(columns["name"])
             columns["demangled_name"] = columns["name"]

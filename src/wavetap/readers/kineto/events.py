@@ -16,6 +16,7 @@ from wavetap.readers.kineto.facts import describe
 from wavetap.readers.kineto.labels import unlabelled
 from wavetap.readers.kineto.launches import LaunchDetails
 from wavetap.readers.kineto.stacks import FUNCTION_CATEGORY, store_stacks
+from wavetap.readers.kineto.tensors import store_tensors
 from wavetap.readers.kineto.values import as_argument, integer, mapping, texts
 from wavetap.readers.privacy import masked
 from wavetap.readers.reader import Reading
@@ -70,6 +71,7 @@ class EventReader:
         for tid, thread in process.known["threads"].items():
             thread["name"] = self._names.get(("thread", tid))
         process.finish()
+        store_tensors(store, process.number)
         if self._has_functions:
             store_stacks(store, process.number)
         for phase, count in self._unread.items():

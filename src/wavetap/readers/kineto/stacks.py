@@ -18,6 +18,7 @@ FUNCTION_CATEGORY = "python_function"
 _FUNCTION = re.compile(r"(.+)\((\d{1,9})\): (.*)", re.DOTALL)
 _BACKWARD_NODE = "autograd::engine::evaluate_function: .*"
 _MOMENT, _NODE = -1, -2  # In the place of a function's name, for native/tools/call_paths.cpp.
+_FIRST_TENSOR = -(1 << 62)  # Tensors get their stacks as calls with these ids.
 
 Paths = list[NDArray[np.int32]]  # Rows by number: the parent's number or -1, and a name.
 
@@ -42,7 +43,9 @@ def store_stacks(store: Store, process: int) -> None:
             if(is_node, {_NODE}, {_MOMENT}), NULL FROM raw.sequenced
         UNION ALL SELECT arg_min_null(tid, start_ns), min(start_ns), NULL, 0, {_MOMENT},
             correlation_id
-        FROM raw.regions WHERE {own} AND correlation_id NOT NULL GROUP BY correlation_id"""
+        FROM raw.regions WHERE {own} AND correlation_id NOT NULL GROUP BY correlation_id
+        UNION ALL SELECT tid, time_ns, NULL, 0, {_MOMENT}, {_FIRST_TENSOR} + rowid
+        FROM raw.tensors WHERE {own} AND change_bytes > 0"""
     paths: Paths = []
     store.insert_all("placed", _placed(store, spans, paths))
     execute(
@@ -58,6 +61,12 @@ def store_stacks(store: Store, process: int) -> None:
         DROP TABLE raw.sequenced; DROP TABLE raw.placed"""
     )
     insert_stacks(store, process, _stacks(store, process, paths))
+    execute(
+        f"""UPDATE raw.tensors t SET python_stack = c.python_stack FROM raw.python_calls c
+        WHERE c.{own} AND c.correlation_id = {_FIRST_TENSOR} + t.rowid;
+        DELETE FROM raw.python_calls WHERE {own}
+            AND correlation_id BETWEEN {_FIRST_TENSOR} AND {_FIRST_TENSOR // 2}"""
+    )
 
 
 def _placed(store: Store, spans: str, paths: Paths) -> Iterator[Columns]:

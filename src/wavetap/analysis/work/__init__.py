@@ -1,0 +1,1 @@
+"""The work that operators do, the least time that it needs, and the account of a step."""

@@ -1,0 +1,126 @@
+"""The parts of a mean step, and sums over operators. All of it comes from a process's results."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+from wavetap.analysis.breakdown.gpu_work import Kind
+from wavetap.analysis.findings.stakes import judged_time
+from wavetap.analysis.results import DeviceAnalysis, OperatorTime, ProcessAnalysis
+
+Key = TypeVar("Key", bound=Hashable)
+
+IDLE = "idle: "
+PARTS = {
+    "least": "the least that the known work needs",
+    "below_limit": "lost in kernels that run below their limit",
+    "no_formula": "kernels whose work is not known",
+    "compute": "kernels",
+    "tuning": "kernels that a compiler tried out",
+    "communication": "communication that kernels do not hide",
+    "copies": "copies",
+}
+
+
+class Total(NamedTuple):
+    calls: float
+    gpu_ns: int
+    backward_ns: int
+    flops: float | None
+    bytes: float | None
+    bound: str | None
+    percent_of_limit: float | None  # Of the part whose limit is known.
+
+
+class Rate(NamedTuple):
+    """Of products, attention and convolutions, over the time that findings are about."""
+
+    flops_per_second: float
+    utilisation: float | None  # Each kind of number counts against its own peak.
+    unit: str  # That which most of the peak's time goes to.
+
+
+def step_count(analysis: ProcessAnalysis) -> int:
+    """Without steps, all that follows the warm-up counts as one."""
+    return len(analysis.steps.end_ns) - analysis.steps.warm_up if analysis.steps else 1
+
+
+def account(analysis: ProcessAnalysis, device: DeviceAnalysis) -> dict[str, int]:
+    """Nanoseconds a step, which add up to the mean step."""
+    steady = device.steady
+    parts: dict[str, float] = _split(device)
+    parts |= {"communication": steady.communication_ns, "copies": steady.copy_ns}
+    idle: Counter[str] = Counter()
+    for row in device.idle:
+        idle[row.cause] += row.idle_ns * row.is_steady
+    if steps := analysis.steps:  # They may begin before the device's first work, or end after.
+        idle["unknown"] += int(steps.duration_ns[steps.warm_up :].sum()) - steady.wall_ns
+    parts |= {IDLE + cause: idle_ns for cause, idle_ns in idle.most_common()}
+    reached = [round(ns / step_count(analysis)) for ns in itertools.accumulate(parts.values())]
+    lengths = (end - start for start, end in itertools.pairwise([0, *reached]))
+    return {part: ns for part, ns in zip(parts, lengths, strict=True) if ns}
+
+
+def _split(device: DeviceAnalysis) -> dict[str, float]:
+    """Kernels that overlap share their time."""
+    kernels = [row for row in device.operators if row.kind == Kind.COMPUTE]
+    known = [row for row in kernels if row.least_ns is not None]
+    all_ns, known_ns = (sum(row.gpu_ns for row in rows) for rows in (kernels, known))
+    if not all_ns:
+        return {"compute": device.steady.compute_ns}
+    least_ns = sum(min(row.least_ns or 0, row.gpu_ns) for row in known)
+    tuning_ns = sum(row.gpu_ns for row in kernels if row.is_tuning)
+    parts = {"least": least_ns, "below_limit": known_ns - least_ns}
+    parts |= {"no_formula" if known else "compute": all_ns - known_ns - tuning_ns}
+    scale = device.steady.compute_ns / all_ns
+    return {part: ns * scale for part, ns in (parts | {"tuning": tuning_ns}).items()}
+
+
+def matrix_rate(device: DeviceAnalysis) -> Rate | None:
+    flops: dict[str, float] = defaultdict(float)
+    for row in device.operators:
+        if row.unit and row.flops:
+            flops[row.unit] += row.flops
+    if not flops:
+        return None
+    peaks, seconds = dict(device.peaks.flops_per_second), judged_time(device) / 1e9
+    needed = {unit: count / peaks[unit] for unit, count in flops.items() if unit in peaks}
+    utilisation = sum(needed.values()) / seconds if len(needed) == len(flops) else None
+    return Rate(
+        sum(flops.values()) / seconds,
+        utilisation,
+        max(needed or flops, key=lambda unit: needed.get(unit, 0)),
+    )
+
+
+def joules_a_step(analysis: ProcessAnalysis, device: DeviceAnalysis) -> float | None:
+    """Of the whole GPU, whoever else uses it."""
+    watts = device.power.watts if device.power else None
+    return watts and watts * device.steady.wall_ns / 1e9 / step_count(analysis)
+
+
+def totals(
+    rows: Iterable[OperatorTime], key: Callable[[OperatorTime], Key]
+) -> list[tuple[Key, Total]]:
+    """The longest first, and without what a compiler tried out."""
+    same = defaultdict(list)
+    for row in rows:
+        if not row.is_tuning:
+            same[key(row)].append(row)
+    return sorted(((k, _total(own)) for k, own in same.items()), key=lambda pair: -pair[1].gpu_ns)
+
+
+def _total(rows: list[OperatorTime]) -> Total:
+    counted = [row for row in rows if row.flops is not None]
+    limited = [row for row in rows if row.least_ns is not None]
+    limited_ns = sum(row.gpu_ns for row in limited)
+    return Total(
+        sum(row.calls for row in rows),
+        sum(row.gpu_ns for row in rows),
+        sum(row.gpu_ns for row in rows if row.is_backward),
+        sum(row.flops or 0 for row in counted) if counted else None,
+        sum(row.bytes or 0 for row in counted) if counted else None,
+        max(limited, key=lambda row: row.gpu_ns).bound if limited else None,
+        100 * sum(row.least_ns or 0 for row in limited) / limited_ns if limited_ns else None,
+    )
