@@ -14,7 +14,7 @@ from wavetap.analysis.work.account import (
     step_count,
     totals,
 )
-from wavetap.analysis.work.operators import LOSS, OPTIMIZER
+from wavetap.analysis.work.operators import COMMUNICATION, LOSS, OPTIMIZER
 from wavetap.terminal.tables import aligned_lines
 
 _MOST_ROWS = 8
@@ -61,11 +61,17 @@ def account_lines(own: ProcessAnalysis, device: DeviceAnalysis) -> Iterator[str]
 def rate_sentences(own: ProcessAnalysis, device: DeviceAnalysis) -> Iterator[str]:
     peaks = device.peaks
     if found := matrix_rate(device):
-        achieved = f"Products, attention and convolutions reach {rate(found.flops_per_second)}"
+        parts = account(own, device)
+        is_partial = 4 * parts.get("no_formula", 0) > parts.get("least", 0) + parts.get(
+            "below_limit", 0
+        )
+        achieved = "The known products" if is_partial else "Products"
+        achieved += f", attention and convolutions reach {rate(found.flops_per_second)}"
         if found.utilisation is None:
             yield f"{achieved}. No peak is known for {peaks.gpu or 'this GPU'}, so there is no MFU."
         else:
             mfu = f"{found.utilisation:.{int(found.utilisation < 0.1)}%}"
+            mfu = "at least " * is_partial + mfu
             unit = "FP32" if peaks.is_amd and found.unit == "matrix32" else _UNITS[found.unit]
             source = "by its data sheet" if peaks.is_rated else "at its top clock"
             memory = peaks.bytes_per_second
@@ -92,12 +98,16 @@ def _lines(
 ) -> Iterator[str]:
     all_ns, steps = max(sum(total.gpu_ns for _, total in named), 1), step_count(own)
     room = max(width - _FIGURES_WIDTH, 40)
+
+    def cut(name: str) -> str:
+        return f"...{name[3 - room :]}" if table == "modules" else f"{name[: room - 3]}..."
+
     rows = [
         [
             *(f"{total.gpu_ns / all_ns:.1%}", duration(total.gpu_ns / steps)),
             "" if total.percent_of_limit is None else f"{total.percent_of_limit:.0f}%",
             total.bound or "",
-            name if len(name) <= room else f"{name[: room - 3]}...",
+            cut(name) if len(name) > room else name,
         ]
         for name, total in named[:_MOST_ROWS]
     ]
@@ -108,7 +118,7 @@ def _lines(
 def module_lines(own: ProcessAnalysis, device: DeviceAnalysis | None, width: int) -> Iterator[str]:
     found = totals(device.operators if device else [], lambda row: row.module)
     # A compiled model is one module, and one row says nothing.
-    if len({module for module, _ in found} - {None, OPTIMIZER, LOSS}) > 1:
+    if len({module for module, _ in found} - {None, OPTIMIZER, LOSS, COMMUNICATION}) > 1:
         yield from _lines("modules", own, [(k or "(no module)", v) for k, v in found], width)
 
 

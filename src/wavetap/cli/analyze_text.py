@@ -52,7 +52,7 @@ def analysis_lines(analysis: Analysis, width: int) -> Iterator[str]:
     focus = next(own for own in analysis.processes if own.process == chosen)
     of = f" of {process_name(chosen)}" if len(analysis.processes) > 1 else ""
     device = max(focus.devices, key=lambda own: own.steady.compute_ns, default=None)
-    if device:
+    if device and not focus.is_serialised:
         yield printable(account_title(focus, device, of))
         yield from (f"  {line}" for line in account_lines(focus, device))
         yield from (f"  {line}" for line in _wrapped(rate_sentences(focus, device), width, ""))

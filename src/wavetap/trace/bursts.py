@@ -98,7 +98,7 @@ def _size_of(table: Table) -> str:
 
 
 def _contexts(store: Store, queries: list[str]) -> Iterator[Columns]:
-    """A quarter of each row lies ahead, since what follows a layer tells the last from the rest."""
+    """A quarter of a long row lies ahead, since only what follows tells the last layer."""
     ahead = _LONGEST_ROW // 4
     sources = ["process", "correlation_id", "name", "size"]
     held = dict.fromkeys(sources, np.zeros(_LONGEST_ROW, np.int64))
@@ -111,7 +111,7 @@ def _contexts(store: Store, queries: list[str]) -> Iterator[Columns]:
         for source, rows in [("name", _NAMED), ("size", _SIZED)]:
             mixed, length = held[source] + 1, 1
             while length <= _LONGEST_ROW:  # Two rows make one of twice the length.
-                own = mixed[_LONGEST_ROW + length // 4 :][:count]
+                own = mixed[_LONGEST_ROW + length // 16 * 4 :][:count]
                 columns |= {row: own for row in rows if row.endswith(f"_{length}")}
                 mixed = np.roll((mixed ^ mixed >> 29) * MIXER, length) + mixed + length
                 mixed, length = (mixed ^ mixed >> 31) * MIXER, 2 * length

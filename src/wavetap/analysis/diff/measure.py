@@ -102,9 +102,9 @@ def measure(
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
         run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
     for part, ns in _account(store, step_name).items():
-        times = np.array([ns], float)
+        block = np.array([ns], float)
         spread = _HOST_CALL_NOISE if part.startswith(IDLE) else _GPU_CALL_NOISE
-        run.series[Item(ACCOUNT, part)] = Series(1, times, times, _LAUNCHING_RUN_NOISE, spread)
+        run.series[Item(ACCOUNT, part)] = Series(1, block, block, _LAUNCHING_RUN_NOISE, spread)
     return run
 
 

@@ -15,6 +15,7 @@ from wavetap.schema.shapes import Tensor, parse_shapes
 
 _ALIGNMENT_BYTES = 16
 _LEAST_QUERIES = 16
+_BATCHED = "aten::bmm", "aten::baddbmm"
 # Nearly every eager program has chains, so a fault of its own goes first unless it is far smaller.
 _WEIGHT_OF_CHAINS = 0.2
 # If the host cannot launch any sooner, quicker kernels gain little.
@@ -25,7 +26,8 @@ def kernel_findings(analysis: ProcessAnalysis, device: DeviceAnalysis) -> list[F
     rules = _Rules(analysis, device)
     found = [rules.optimizer(), rules.throttling(), rules.page_faults()]
     if total(rules.idle["launch"]) < _MOST_LAUNCHING * rules.wall_ns:
-        found += [rules.precision(), rules.alignment(), rules.attention(), rules.chains()]
+        attention = rules.attention()
+        found += [rules.precision(), rules.alignment(bool(attention)), attention, rules.chains()]
     return [finding for finding in found if finding]
 
 
@@ -81,7 +83,7 @@ class _Rules(DeviceRules):
         self._exposed = min(device.steady.compute_ns / max(_time(self._kernels), 1), 1)
 
     def _chosen(self, is_wanted: Callable[[OperatorTime], object]) -> list[OperatorTime]:
-        return [row for row in self._kernels if row.least_ns is not None and is_wanted(row)]
+        return [row for row in self._kernels if row.least_ns and row.shapes and is_wanted(row)]
 
     def _about(
         self,
@@ -100,7 +102,7 @@ class _Rules(DeviceRules):
 
     def precision(self) -> Finding | None:
         unit = "matrix32" if self.device.peaks.is_amd else "fp32"
-        rows = self._chosen(lambda row: row.unit == unit and row.bound == "compute")
+        rows = [row for row in self._kernels if row.unit == unit and row.bound == "compute"]
         if not (rows and (peak := self._peaks.get("matrix16"))):
             return None
         flops = sum(row.flops or 0 for row in rows)
@@ -119,12 +121,14 @@ class _Rules(DeviceRules):
             'torch.set_float32_matmul_precision("high").',
         )
 
-    def alignment(self) -> Finding | None:
+    def alignment(self, has_unfused_attention: bool) -> Finding | None:
+        """A fused kernel for attention takes any length."""
         rows = self._chosen(
             lambda row: (
                 family_of(row.operator) == Family.PRODUCT
                 and row.unit in ("matrix16", "matrix8")
                 and 2 * (row.least_ns or 0) < row.gpu_ns
+                and not (has_unfused_attention and row.operator in _BATCHED)
                 and _odd_sizes(row)
             )
         )
@@ -151,7 +155,7 @@ class _Rules(DeviceRules):
             result = Tensor(left.type, (*left.sizes[:-1], right.sizes[-1]))
             return {scores(own) for own in (left, right, result)}
 
-        products = self._chosen(lambda row: row.operator in ("aten::bmm", "aten::baddbmm"))
+        products = self._chosen(lambda row: row.operator in _BATCHED)
         normalised = {
             scores(tensor)
             for row in self._chosen(lambda row: "softmax" in str(row.operator))
@@ -189,7 +193,7 @@ class _Rules(DeviceRules):
             return None
         updated: Counter[str] = Counter()
         for row in rows:
-            if row.bytes and self.device.peaks.bytes_per_second:
+            if row.bytes and row.shapes and self.device.peaks.bytes_per_second:
                 first_ns = 1e9 * _tensors(row)[0].bytes / self.device.peaks.bytes_per_second
                 updated[str(row.operator)] += int(row.calls * first_ns)
         passes = 7 if any("sqrt" in name for name in operators) else 5

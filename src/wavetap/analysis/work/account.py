@@ -114,10 +114,12 @@ def totals(
 def _total(rows: list[OperatorTime]) -> Total:
     counted = [row for row in rows if row.flops is not None]
     limited = [row for row in rows if row.least_ns is not None]
-    limited_ns = sum(row.gpu_ns for row in limited)
+    limited_ns, gpu_ns = (sum(row.gpu_ns for row in own) for own in (limited, rows))
+    if 2 * limited_ns <= gpu_ns:  # So small a part says nothing of the whole.
+        limited, limited_ns = [], 0
     return Total(
         sum(row.calls for row in rows),
-        sum(row.gpu_ns for row in rows),
+        gpu_ns,
         sum(row.gpu_ns for row in rows if row.is_backward),
         sum(row.flops or 0 for row in counted) if counted else None,
         sum(row.bytes or 0 for row in counted) if counted else None,

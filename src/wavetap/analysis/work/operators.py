@@ -24,7 +24,7 @@ from wavetap.trace.store import Store
 
 Devices = tuple[int, int]  # A process, and one of its devices.
 
-OPTIMIZER, LOSS = "(optimizer)", "(loss)"
+OPTIMIZER, LOSS, COMMUNICATION = "(optimizer)", "(loss)", "(communication)"
 _OPTIMIZER_RANGE, _XLA_RANGE = 0, 1
 _THUNK = re.compile(
     r"Thunk:#(?:name=(?:jit\(\w*\)/?)*(.*?)(?:/[^/]*)?,)?hlo_op=([^,#]+).*", re.DOTALL
@@ -34,7 +34,8 @@ _TF32_KERNEL = re.compile(r"[tx]f32|tensorop_s1688|_s1688|^nvjet_|^Cijk_\w+_S_MX
 _MATRIX_UNITS = {"bf16": "matrix16", "f16": "matrix16", "f8": "matrix8", "i8": "matrix8"}
 _MATRIX_UNITS |= {"f4x2": "matrix4"}
 # A memset or copy is a call only in an operator that has no kernel.
-_SHARE_OF_A_CALL = f"""CASE WHEN kind <= {Kind.COMMUNICATION} THEN 1 / greatest(operator_launches, 1)
+_SHARE_OF_A_CALL = f"""CASE WHEN kind <= {Kind.COMMUNICATION}
+    THEN 1 / greatest(operator_launches, 1)
     ELSE (coalesce(operator_launches, 0) = 0)::INTEGER END"""
 # Work this much quicker than the peak allows was not done by these kernels alone.
 _IMPOSSIBLE_RATE = 1.5
@@ -44,6 +45,7 @@ def operator_times(
     store: Store, windows: str, compilations: Compilations, peaks: Mapping[Devices, Peaks]
 ) -> dict[Devices, list[OperatorTime]]:
     """Empty for a trace that names no operator."""
+    steady = _steady(store, windows)
     ranges = classify_names(
         store,
         "operator_ranges",
@@ -55,7 +57,7 @@ def operator_times(
         return {}
     origin = "operator, shapes, operator_launches, python_stack"
     columns = origin if has_origins(store) else re.sub(r"(\w+)", r"NULL::BIGINT AS \1", origin)
-    work = with_tuning(store, _steady(store, windows), compilations)
+    work = with_tuning(store, steady, compilations)
     rows = store.rows(f"""
         SELECT process, device, kind, is_tuning, class, is_backward, sum(calls), sum(gpu_ns),
                min(first_ns), min(first_end_ns),
@@ -75,6 +77,8 @@ def operator_times(
             module, is_backward = xla[1] or None, "transpose(" in (xla[1] or "")
         if role == _OPTIMIZER_RANGE:
             module = OPTIMIZER
+        elif not module and kind == Kind.COMMUNICATION:
+            module = COMMUNICATION
         elif not module and _OF_A_LOSS.match(operator or ""):
             module = LOSS
         place = operator, shapes, module, line, bool(is_backward), kernel, kind, is_tuning

@@ -11,7 +11,7 @@ from wavetap.common.native import tools
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import OPERATOR
 from wavetap.trace.calls import names_like
-from wavetap.trace.python_stacks import BACKWARD, Frame, Stack, insert_stacks
+from wavetap.trace.python_stacks import BACKWARD, MODULE, Frame, Stack, insert_stacks
 from wavetap.trace.store import Columns, Store
 
 FUNCTION_CATEGORY = "python_function"
@@ -48,6 +48,11 @@ def store_stacks(store: Store, process: int) -> None:
         FROM raw.tensors WHERE {own} AND change_bytes > 0"""
     paths: Paths = []
     store.insert_all("placed", _placed(store, spans, paths))
+    tree = np.concatenate(paths) if paths else np.empty((0, 2), np.int32)
+    # A module that runs in the backward pass is a checkpoint's forward pass, done again.
+    execute("CREATE TABLE raw.module_paths (path BIGINT)")
+    if len(in_modules := np.flatnonzero(_in_modules(store, tree))):
+        store.insert("module_paths", {"path": in_modules})
     execute(
         f"""INSERT INTO raw.python_calls BY NAME
         WITH forward AS (
@@ -55,12 +60,13 @@ def store_stacks(store: Store, process: int) -> None:
             ASOF JOIN (FROM raw.sequenced JOIN raw.placed USING (id) WHERE path >= 0) made
                 ON node.sequence = made.sequence AND node.start_ns > made.start_ns)
         SELECT correlation_id, {process} AS process,
-               coalesce(2 * forward.path + 2, 2 * calls.path + 1) AS python_stack
+               coalesce(2 * if(forward.path NOT NULL AND calls.path IN (FROM raw.module_paths),
+                               calls.path, forward.path) + 2, 2 * calls.path + 1) AS python_stack
         FROM raw.placed calls LEFT JOIN forward USING (node)
         WHERE calls.id = 0 AND python_stack > 0;
-        DROP TABLE raw.sequenced; DROP TABLE raw.placed"""
+        DROP TABLE raw.sequenced; DROP TABLE raw.placed; DROP TABLE raw.module_paths"""
     )
-    insert_stacks(store, process, _stacks(store, process, paths))
+    insert_stacks(store, process, _stacks(store, process, tree))
     execute(
         f"""UPDATE raw.tensors t SET python_stack = c.python_stack FROM raw.python_calls c
         WHERE c.{own} AND c.correlation_id = {_FIRST_TENSOR} + t.rowid;
@@ -87,11 +93,21 @@ def _placed(store: Store, spans: str, paths: Paths) -> Iterator[Columns]:
         tools().wavetap_call_paths_free(handle)
 
 
-def _stacks(store: Store, process: int, paths: Paths) -> dict[int, Stack]:
+def _in_modules(store: Store, tree: NDArray[np.int32]) -> NDArray[np.bool_]:
+    names = [
+        name for name in np.unique(tree[:, 1]).tolist() if store.texts[name].startswith(MODULE)
+    ]
+    # The last place stands for the parent -1.
+    is_inside, above = np.append(np.isin(tree[:, 1], names), False), np.append(tree[:, 0], -1)
+    while (above >= 0).any():
+        is_inside, above = is_inside | is_inside[above], above[above]
+    return is_inside[:-1]
+
+
+def _stacks(store: Store, process: int, tree: NDArray[np.int32]) -> dict[int, Stack]:
     """Path P gives stack 2P + 1, and 2P + 2 for the backward pass of what it ran."""
     frame_of = functools.cache(lambda name: _frame(store.texts[name]))
     stacks: dict[int, Stack] = {}
-    tree = np.concatenate(paths) if paths else np.empty(0)
     for (number,) in store.rows(
         f"SELECT DISTINCT python_stack FROM raw.python_calls WHERE process = {process} ORDER BY 1"
     ):
