@@ -94,6 +94,7 @@ def test_the_collector_needs_only_libc_and_exports_only_entry_points():
         "kokkosp_",
         "rocprofiler_",
         "__cxa_atexit",
+        *("_ZN3c1027reportMemoryUsageToProfiler", "_ZN3c1027reportOutOfMemoryToProfiler"),
         *("_exit", "_Exit", "quick_exit", "exec", "fexecve", "unshare", "setns"),
     )
     assert exported and [name for name in exported if not name.startswith(entry_points)] == []

@@ -14,7 +14,7 @@ from support.commands import WAVETAP, compile_program, record, refusal, run, wav
 
 MARK = [sys.executable, "-c", "import wavetap; wavetap.mark('here')"]
 DEFAULT = {"kernel", "marker", "memory_allocation", "memory_copy", "work_calls"}
-DEFAULT |= {"python_stacks", "pytorch", "in_bursts", "host_samples"}
+DEFAULT |= {"python_stacks", "pytorch", "in_bursts", "host_samples", "power_samples"}
 
 
 def test_streams_and_status_are_the_programs(tmp_path):

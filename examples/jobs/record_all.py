@@ -25,7 +25,7 @@ JOBS = {
     "generate": (["generate.py", "--steps", "64"], "host gc cpu shapes"),
     "compiled": (["generate.py", "--steps", "200", "--compiled"], "recompile"),
     "flax": (["flax_mlp.py"], "host gc recompile"),
-    "ddp": ([*RANKS, "--master-port", "PORT", "llama.py", "--steps", "24"], "starved"),
+    "ddp": ([*RANKS, "--master-port", "PORT", "llama.py", "--steps", "24"], "gc"),
     "gpt": (GPT, "fp32 odd attention optimizer chains leak oom"),
     "inductor": ([*GPT, "--compiled"], ""),
     "graphed": ([*GPT, "--compiled", "reduce-overhead"], ""),
@@ -84,6 +84,8 @@ def main(directory: Path, pattern: str) -> None:
         with suppress(BrokenPipeError):
             print(file=run.stdin, flush=True)
         outcome = "done" if wait_for("done", run) else "failed"
+        if name.endswith("oom"):  # It holds all memory until it has gone.
+            run.wait()
         print(f"{name}: {outcome} after {time.monotonic() - began:.1f} s", flush=True)
     for run in runs.values():
         run.wait()

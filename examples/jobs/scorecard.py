@@ -10,6 +10,7 @@ import re
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +19,9 @@ from flaws import FLAWS, IN_KERNELS, ON_THE_HOST
 
 ABOUT_THE_HOST = {kind for kind, _ in ON_THE_HOST.values()} - {"sync"}
 COUNTED = re.compile("mm$|attention|convolution")
+COMPILED = ["inductor", "graphed"]
+# Not the lines at which the compiled model is entered, which stand for all of it.
+IN_MODEL = re.compile(r"gpt\.py:(?!(48|64)$)")
 
 
 def table(capture: Path, name: str) -> list[dict]:
@@ -47,7 +51,16 @@ def work_marks(capture: Path, steps: int) -> dict[str, bool]:
         rows = [row for row in table(capture, "operators") if COUNTED.search(str(row["operator"]))]
         flops = sum(row["flops"] or 0 for row in rows) / steps
         marks["operations"] = abs(flops - expected) <= 0.01 * expected
+        modules = table(capture, "modules")
+        marks["95% in modules"] = share(modules, lambda row: row["module"]) >= 0.95
+    if job in COMPILED:
+        in_model = share(table(capture, "lines"), lambda row: IN_MODEL.search(str(row["line"])))
+        marks["90% on lines"] = in_model >= 0.9
     return marks
+
+
+def share(rows: list[dict], counts: Callable[[dict], object]) -> float:
+    return sum(row["gpu_ns"] for row in rows if counts(row)) / sum(row["gpu_ns"] for row in rows)
 
 
 def judged(capture: Path) -> tuple[list[str], dict[str, bool]]:

@@ -26,11 +26,14 @@ def capture(tmp_path_factory):
     return program.write(tmp_path_factory.mktemp("command") / "run.wavetap", 7)
 
 
-def test_the_overview_is_short_and_leads_with_the_findings(capture):
+def test_the_overview_is_short_and_leads_with_the_account_and_the_findings(capture):
     result = wavetap("analyze", capture)
     lines = result.stdout.splitlines()
-    assert lines[0].startswith('1. The GPU waits for host work in "=load \\x1b[2J')
-    assert "\x1b" not in result.stdout and result.stderr == "" and len(lines) < 60
+    assert lines[0].startswith("A step takes 63.77 ms")
+    assert lines[lines.index("") + 1].startswith(
+        '1. The GPU waits for host work in "=load \\x1b[2J'
+    )
+    assert "\x1b" not in result.stdout and result.stderr == "" and len(lines) < 66
     for words in ["2. GPU memory keeps growing", '12 of "iteration N"', "Warm-up: "]:
         assert words in result.stdout
     titles = ["Time on each", "Idle time", "GPU time by range", "Launch latency", "Memory"]
@@ -58,7 +61,8 @@ def test_every_table_fills_its_columns_with_plain_values(capture):
     analysis = analysis_of(capture)
     for name, table in TABLES.items():
         rows = list(table.rows(analysis))
-        assert bool(rows) == (name not in ("ranks", "clocks", "host", "compilations"))
+        needs_more = "ranks collectives clocks host compilations operators modules lines tokens"
+        assert bool(rows) == (name not in needs_more.split())
         assert all(len(row) == len(table.columns) for row in rows)
         assert json.loads(json.dumps(rows)) == [list(row) for row in rows]
 

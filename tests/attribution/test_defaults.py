@@ -31,6 +31,7 @@ def test_work_between_bursts_gets_its_line_and_is_marked(stand_in, tmp_path):
             *((name, line[name], count, True) for name in ("attention", "gemm")),
             *(("add", line[place], count, True) for place in ("before", "after")),
             ("unseen", None, 1, None),
+            ("captured", line["captured"], 1, False),
         ],
         key=str,
     )

@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.analyses import analysis_of
 from support.cuda_runs import JUDGED_BY_TORCH, RUNS, live_run, saved_run
 
 MIB = 1 << 20
@@ -216,3 +217,19 @@ def test_finished_work_survives_any_ending(cuda, ending):
     assert all(
         text in notice for text, notice in zip(expected, recording.trace.notices, strict=True)
     )
+
+
+def test_managed_memory_has_its_faults_and_migrations(cuda):
+    recording = cuda("managed")
+    moved = dict(
+        recording.rows(
+            """SELECT e.name, sum(value::BIGINT) FROM device_events e
+            JOIN arguments a ON event_id = id AND a.name = 'bytes' GROUP BY 1"""
+        )
+    )
+    assert moved["PAGE_MIGRATE_HOST_TO_DEVICE"] == pytest.approx(6 * 64 * MIB, rel=0.1)
+    assert moved["PAGE_MIGRATE_DEVICE_TO_HOST"] == pytest.approx(5 * 64 * MIB, rel=0.1)
+    outside = """SELECT count(*) FROM device_events e WHERE category = 'page_fault' AND NOT EXISTS (
+        FROM kernels k WHERE e.start_ns BETWEEN k.start_ns - 1e5 AND k.end_ns + 1e5)"""
+    assert recording.value(outside) == 0
+    assert "page_faults" in [finding.kind for finding in analysis_of(recording.capture).findings]

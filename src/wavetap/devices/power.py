@@ -12,6 +12,7 @@ Gauge = Callable[[], list[float]]  # In the order of schema/power.py.
 
 _POWER_CAP, _THERMAL = 0x4 | 0x80, 0x8 | 0x20 | 0x40  # NVML's reasons for a lower clock.
 _INSTANT_POWER = 186
+_AMD_DRIVER = Path("/sys/bus/pci/drivers/amdgpu")
 _AT_THE_CAP = 0.97
 
 
@@ -65,7 +66,7 @@ def _read_nvidia(gpu: object, limits: list[float]) -> list[float]:
 
 def _amd_gauges() -> dict[str, Gauge]:
     found: dict[str, Gauge] = {}
-    for monitor in Path("/sys/bus/pci/drivers/amdgpu").glob("*:*:*.*/hwmon/hwmon*"):
+    for monitor in _AMD_DRIVER.glob("*:*:*.*/hwmon/hwmon*"):
         address = monitor.parent.parent.name.replace(".", ":").split(":")
         domain, bus, slot, function = (int(part, 16) for part in address)
         found[f"{domain}:{bus << 8 | slot << 3 | function}"] = partial(_read_amd, monitor)

@@ -63,6 +63,8 @@ def module_of(stack: Stack) -> tuple[str, str] | None:
         label = frame.function.removeprefix(MODULE)
         if label.startswith("."):
             path = _WRAPPER.sub("", label)
+            if str(model).endswith("DataParallel"):
+                path = re.sub(r"^\.module\b", "", path)
         elif model is None:
             model = re.sub(r"_\d+$", "", label)  # PyTorch's own traces number the instances.
         else:

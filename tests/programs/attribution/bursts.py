@@ -23,4 +23,8 @@ for _ in range(6):  # Bursts are paced a few times a second.
         finish()
     time.sleep(0.15)
 gpu.launch(b"unseen")
+gpu.begin_capture()
+gpu.launch(b"captured")  # captured
+graph = gpu.end_capture()
+gpu.replay(graph)
 gpu.synchronize()  # wait

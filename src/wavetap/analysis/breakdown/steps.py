@@ -218,7 +218,7 @@ def _steps(
     is_unusual = abs(durations - median) > max(_DEVIATIONS * spread, _FRACTION * median)
     is_warm_up = is_unusual & (durations > median)
     # The first lacks whatever comes between two ranges, which may be most of a step.
-    is_warm_up[0] |= is_unusual[0] or 2 * durations[0] < median
+    is_warm_up[0] |= is_unusual[0] or 2 * durations[0] < median or 2 * gpu_ns[0] < np.median(gpu_ns)
     # A compiler may wait for a few steps before it begins.
     for step in np.searchsorted(ends, [each.start_ns for each in compiling]).tolist():
         if step < count and is_warm_up[step] and np.count_nonzero(~is_warm_up[:step]) <= _LEAD_IN:

@@ -107,6 +107,9 @@ class _Rules(DeviceRules):
             and (each.is_repeat or self.analysis.steps)
         ]
         stake_ns = total(rows) if late else recurring(rows)
+        # A tuner's kernels keep the GPU busy, and are as much a part of it.
+        tuning_ns = sum(row.gpu_ns for row in self.device.operators if row.is_tuning and late)
+        stake_ns += min(tuning_ns, steady.compute_ns) * bool(rows)
         if not self.matters(stake_ns, FAULT_SHARE):
             return None
         if late:

@@ -10,7 +10,7 @@ from wavetap.analysis.findings.stakes import COST_SHARE, FAULT_SHARE, DeviceRule
 from wavetap.analysis.results import DeviceAnalysis, Finding, OperatorTime, ProcessAnalysis
 from wavetap.analysis.wording import duration, rate, shortened
 from wavetap.analysis.work.formulas import FUSIBLE_FAMILIES, Family, family_of
-from wavetap.analysis.work.operators import OPTIMIZER
+from wavetap.analysis.work.operators import LOSS, OPTIMIZER
 from wavetap.schema.shapes import Tensor, parse_shapes
 
 _ALIGNMENT_BYTES = 16
@@ -47,12 +47,16 @@ def _is_misaligned(tensor: Tensor) -> bool:
     return step * tensor.item_bytes % _ALIGNMENT_BYTES != 0
 
 
+def _matrices(row: OperatorTime) -> tuple[Tensor, Tensor, Tensor]:
+    """Of a product, the two factors and the result."""
+    *_, left, right = _tensors(row)[: 2 + ("add" in str(row.operator))]
+    return left, right, Tensor(left.type, (*left.sizes[:-1], right.sizes[-1]))
+
+
 def _odd_sizes(row: OperatorTime) -> list[int]:
-    *_, left, right = (own for own in _tensors(row)[: 2 + ("add" in str(row.operator))])
-    result = Tensor(left.type, (*left.sizes[:-1], *right.sizes[-1:]))
     return [
         size
-        for own in (left, right, result)
+        for own in _matrices(row)
         if _is_misaligned(own)
         for size in own.sizes[-2:]
         if size * own.item_bytes % _ALIGNMENT_BYTES
@@ -64,7 +68,7 @@ def _where(rows: Sequence[OperatorTime]) -> str:
     times: Counter[str] = Counter()
     for row in rows:
         line = row.line and short_place(row.line)
-        module = row.module != OPTIMIZER and row.module
+        module = row.module not in (OPTIMIZER, LOSS) and row.module
         place = f"{module} ({line})" if module and line else module or line or row.operator
         times[str(place)] += row.gpu_ns
     return "; ".join(
@@ -151,9 +155,7 @@ class _Rules(DeviceRules):
             return tensor.elements, *tensor.sizes[-2:]
 
         def of_product(row: OperatorTime) -> set[tuple[int, ...]]:
-            *_, left, right = _tensors(row)[: 2 + ("add" in str(row.operator))]
-            result = Tensor(left.type, (*left.sizes[:-1], right.sizes[-1]))
-            return {scores(own) for own in (left, right, result)}
+            return set(map(scores, _matrices(row)))
 
         products = self._chosen(lambda row: row.operator in _BATCHED)
         normalised = {

@@ -76,7 +76,7 @@ def failure_findings(analysis: ProcessAnalysis) -> Iterator[Finding]:
             + f", and {amount(unused)} lay unused between them."
         )
         if use.live_at_failure:
-            evidence += f" The most: {largest_blocks(use.live_at_failure)}."
+            evidence += f" The most: {largest_blocks(use.live_at_failure[:3])}."
         advice = "Lower the batch size, keep fewer activations (checkpointing), or use 16 bits."
         if unused >= max(failure.bytes, _FRAGMENTED * failure.reserved_bytes):
             advice = (
@@ -89,7 +89,7 @@ def failure_findings(analysis: ProcessAnalysis) -> Iterator[Finding]:
             0,
             0.0,
             evidence,
-            f"the tensor {blocks_place(asked)}",
+            f"a tensor {blocks_place(asked)}",
             advice,
             analysis.process,
             use.device,

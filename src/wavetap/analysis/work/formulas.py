@@ -40,6 +40,8 @@ class Work(NamedTuple):
 def _product(first: int, arguments: Arguments) -> tuple[float, float]:
     """What comes before the two factors is added to their product."""
     left, right = arguments[first : first + 2]
+    if left.sizes[-1] != right.sizes[-2:][0]:
+        raise ValueError
     columns = right.sizes[-1] if len(right.sizes) > 1 else 1
     results = math.prod(left.sizes[:-1]) * columns
     depth = left.sizes[-1] * (2 if left.type == "f4x2" else 1)

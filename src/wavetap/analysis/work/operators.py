@@ -79,11 +79,11 @@ def operator_times(
             module = OPTIMIZER
         elif not module and kind == Kind.COMMUNICATION:
             module = COMMUNICATION
-        elif not module and _OF_A_LOSS.match(operator or ""):
-            module = LOSS
         place = operator, shapes, module, line, bool(is_backward), kernel, kind, is_tuning
         found[process, device].append(OperatorTime(*place, *figures[:4]))
-    return {key: _with_limits(own, peaks.get(key, NO_PEAKS)) for key, own in found.items()}
+    return {
+        key: _with_limits(_with_loss(own), peaks.get(key, NO_PEAKS)) for key, own in found.items()
+    }
 
 
 def _range_class(name: str) -> int | None:
@@ -95,6 +95,17 @@ def _range_class(name: str) -> int | None:
 def _steady(store: Store, windows: str) -> str:
     return f"""(FROM {gpu_work(store)} JOIN {windows} USING (process)
         WHERE start_ns >= from_ns AND start_ns < to_ns)"""
+
+
+def _with_loss(rows: Sequence[OperatorTime]) -> list[OperatorTime]:
+    """Outside modules, the casts on the line of a loss belong to it."""
+    of_loss = {(row.line or row.operator) for row in rows if _OF_A_LOSS.match(row.operator or "")}
+    return [
+        row._replace(module=LOSS)
+        if not row.module and (row.line or row.operator) in of_loss
+        else row
+        for row in rows
+    ]
 
 
 def _with_limits(rows: Sequence[OperatorTime], peaks: Peaks) -> list[OperatorTime]:
