@@ -28,7 +28,7 @@ def main(directory: Path) -> None:
         for folder in path.parent.glob(f"{name}*_perf_report_csvs"):
             with closing(read_inputs([str(path)])) as store:
                 whole = {"process": [0], "from_ns": [0], "to_ns": [1 << 62]}
-                found = operator_times(store, make_table(store, "whole", whole), {}, {})
+                found = operator_times(store, make_table(store, "whole", whole), {}, {}, {})
             rows = [row for own in found.values() for row in own]
             for family, prefix in TABLES.items():
                 ours = sum(row.flops or 0 for row in rows if family_of(row.operator) == family)

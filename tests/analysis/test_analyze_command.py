@@ -61,7 +61,8 @@ def test_every_table_fills_its_columns_with_plain_values(capture):
     analysis = analysis_of(capture)
     for name, table in TABLES.items():
         rows = list(table.rows(analysis))
-        needs_more = "ranks collectives clocks host compilations operators modules lines tokens"
+        needs_more = "ranks collectives clocks host compilations operators modules lines"
+        needs_more += " tokens phases"
         assert bool(rows) == (name not in needs_more.split())
         assert all(len(row) == len(table.columns) for row in rows)
         assert json.loads(json.dumps(rows)) == [list(row) for row in rows]

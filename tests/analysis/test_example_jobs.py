@@ -1,5 +1,6 @@
 """Captures that examples/jobs/record_all.py made on an H200, beside each job's own figures."""
 
+import dataclasses
 import functools
 import json
 import runpy
@@ -13,6 +14,7 @@ from support.commands import REPOSITORY, query, wavetap
 from support.cuda_runs import saved_run
 
 from wavetap.analysis.tables import TABLES
+from wavetap.analysis.work.account import matrix_rate
 
 FLAWS = runpy.run_path(REPOSITORY / "examples/jobs/flaws.py")
 MATRIX = "mm", "attention", "convolution"
@@ -154,3 +156,11 @@ def test_a_hot_gpu_is_a_finding_and_a_torn_line_is_none(tmp_path):
     assert query(capture, "SELECT max(value) AS top FROM samples WHERE unit = 'C'") == [{"top": 91}]
     file.write_text(f"{hot[0]} \n1 2\n")
     assert "power.txt" in wavetap("analyze", capture, status=2).stderr
+
+
+def test_no_rate_is_given_where_most_products_lack_their_sizes(job):
+    (device,) = job("gpt_odd").analysis.processes[0].devices
+    assert not matrix_rate(device).is_partial
+    sized = next(row for row in device.operators if row.unit)
+    rows = [row._replace(flops=None, unit=None) for row in device.operators if row is not sized]
+    assert matrix_rate(dataclasses.replace(device, operators=[sized, *rows])) is None

@@ -27,7 +27,7 @@ def capture_of(request, tmp_path):
 def test_one_long_wait_makes_no_straggler(capture_of, monkeypatch):
     monkeypatch.setattr(steps, "repeated_launches", lambda *_: {})  # It comes before the steps.
     analysis = analysis_of(capture_of("ddp_late"))
-    assert analysis.ranks[1].caused_ns == pytest.approx(1e9, rel=0.1)
+    assert 0.95e9 < analysis.ranks[1].caused_ns < 1.25e9  # Turns on the GPU add some.
     assert not any(rank.is_straggler for rank in analysis.ranks)
     assert not {"straggler", "imbalance"} & {finding.kind for finding in analysis.findings}
 

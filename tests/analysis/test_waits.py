@@ -17,11 +17,17 @@ def waits_of(*operations):
     ranks = []
     for rank in range(len(operations[0][0]) - 1):
         calls = [
-            Collectives(f"operation {number}", 0, np.array(own)[:, rank], np.array(own)[:, -1])
+            Collectives(
+                f"operation {number}",
+                0,
+                np.array(own)[:, rank],
+                np.array(own)[:, -1],
+                np.full(len(own), -1),
+            )
             for number, own in enumerate(operations)
         ]
         ranks.append(ProcessAnalysis(Process(rank, rank, "node", rank, 0), collectives=calls))
-    return rank_waits(ranks, [])
+    return rank_waits(ranks, [])[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

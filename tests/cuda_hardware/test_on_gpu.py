@@ -41,7 +41,7 @@ DIGEST = {
         WHERE value IS DISTINCT FROM 0 ORDER BY 1, 2""",
     "samples": """SELECT name, count(*), min(time_ns), max(time_ns), min(value), max(value)
         FROM samples GROUP BY 1""",
-    "rises and falls": """SELECT time_ns, value FROM samples
+    "rises and falls": """SELECT time_ns, value FROM (FROM samples WHERE name LIKE 'sm__%')
         QUALIFY (value > 0) != (lag(value) OVER (ORDER BY time_ns) > 0) ORDER BY 1""",
     "PC samples": """SELECT dispatch_id, function, stall_reason, sum(count), min(code_offset),
         max(code_offset), mode(comment) FROM pc_samples GROUP BY ALL ORDER BY 4 DESC""",
@@ -148,7 +148,8 @@ def test_streamed_counters_rise_and_fall_with_bursts(interval, measure, cupti):
     # The margin is a few intervals, so this also checks the alignment.
     inside, after = (
         recording.rows(
-            f"""SELECT count(*), min(value), max(value) FROM kernels k JOIN samples
+            f"""SELECT count(*), min(value), max(value) FROM kernels k
+            JOIN (FROM samples WHERE name LIKE 'sm__%')
             ON time_ns BETWEEN {first} + 300000 AND {last} - 300000 GROUP BY k.id"""
         )
         for first, last in [("start_ns", "end_ns"), ("end_ns", "end_ns + 15000000")]

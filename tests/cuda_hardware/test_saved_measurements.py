@@ -27,7 +27,9 @@ def test_counts_have_a_total_and_percentages_have_none(tmp_path):
 
 def test_streamed_counters_are_summed_up(tmp_path):
     recording = saved_run("spm_bursts", tmp_path)
-    ((count, mean, most),) = recording.rows("SELECT count(*), avg(value), max(value) FROM samples")
+    ((count, mean, most),) = recording.rows(
+        "SELECT count(*), avg(value), max(value) FROM samples WHERE name LIKE 'sm__%'"
+    )
     shown = wavetap("counters", recording.capture)
     expected = f"0 {count:,} {mean:,.0f} 0 {most:,.0f} sm__cycles_active.avg"
     assert shown.stdout.splitlines()[-1].split() == expected.split()

@@ -10,6 +10,7 @@ from contextlib import closing
 import duckdb
 import pytest
 from dask_cluster import DaskCluster
+from generated_groups import GroupedJob
 from generated_job import END_JITTER_NS, Job
 from support.commands import refusal, wavetap
 from support.perfetto import timeline_contents
@@ -73,6 +74,14 @@ def test_1024_ranks_give_the_same_results_though_workers_die(cluster, tmp_path):
         assert abs(clock["offset_ns"] - (job.uptime_ns[0] - uptime_ns)) <= 2 * END_JITTER_NS
     _convert(cluster, capture, tmp_path)
     _convert_to_what_cannot_be_split(cluster, capture, tmp_path)
+
+
+@pytest.mark.soak
+def test_1024_ranks_in_three_kinds_of_groups_give_the_planted_straggler(cluster, tmp_path):
+    job = GroupedJob(1024, steps=6, straggler=777, shape=(8, 16, 8))
+    capture = job.write(tmp_path / "groups.wavetap")
+    top, *_ = json.loads(same_on(cluster, "analyze", capture, "--format", "json").stdout)
+    assert (top["kind"], top["rank"]) == ("straggler", 777)
 
 
 def _convert(cluster, capture, directory):

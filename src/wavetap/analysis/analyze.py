@@ -12,6 +12,7 @@ from wavetap.analysis.breakdown.host_sweep import Swept, sweep_threads
 from wavetap.analysis.breakdown.idle import idle_rows, idle_times, samples_in_gaps
 from wavetap.analysis.breakdown.launches import launch_latencies, work_totals
 from wavetap.analysis.breakdown.memory import memory_use
+from wavetap.analysis.breakdown.phases import add_phases
 from wavetap.analysis.breakdown.power import page_faults, power_use
 from wavetap.analysis.breakdown.ranges import range_rows, range_times
 from wavetap.analysis.breakdown.steps import find_steps, require_steps
@@ -20,7 +21,9 @@ from wavetap.analysis.findings.ranking import ranked_findings
 from wavetap.analysis.hardware.peaks import device_peaks
 from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks
-from wavetap.analysis.ranks.collectives import collective_calls
+from wavetap.analysis.ranks.collectives import collective_calls, first_unfinished
+from wavetap.analysis.ranks.communicators import label_kernels
+from wavetap.analysis.ranks.shared_gpus import with_sharing_named, without_chance_stragglers
 from wavetap.analysis.ranks.waits import rank_waits
 from wavetap.analysis.results import (
     Analysis,
@@ -30,6 +33,8 @@ from wavetap.analysis.results import (
     HostActivity,
     IdleTime,
     ProcessAnalysis,
+    RankWaits,
+    Steps,
 )
 from wavetap.analysis.scratch import text_of
 from wavetap.analysis.tables import idle_by_place
@@ -52,22 +57,26 @@ def analyze_processes(
     """`files` is how many hold the trace's processes, also those that are not in this store."""
     compilations = find_compilations(store)
     steps = find_steps(store, step, files, compilations)
+    add_phases(store, steps, compilations)
     windows = steady_windows(store, steps)
     breakdowns = break_down(store, windows)
     rows = [*range_rows(store), *idle_rows(store), *activity_rows(store, compilations)]
     swept = sweep_threads(store, rows)
     ranges, notes = range_times(store, swept), time_notes(store)
-    memory, collectives = memory_use(store, windows), collective_calls(store, windows, files, notes)
+    memory, labelled = memory_use(store, windows), label_kernels(store)
+    collectives = collective_calls(store, windows, labelled, files, notes)
+    unfinished = first_unfinished(store, labelled)
     serialised = serialised_processes(store)
     hosts = host_activity(store, windows, compilations, steps)
     devices = _devices(store, windows, breakdowns, swept, serialised)
-    _add_work(store, windows, compilations, devices)
+    _add_work(store, windows, compilations, steps, devices)
     found = []
     processes = processes_of(store)
     has_one_clock = is_whole and len({process.clock for process in processes}) < 2
     ends = {} if has_one_clock else dict(read_clocks(store, processes))
     for process in processes:
         number = process.number
+        outcome = store.completeness.outcomes.get(number, Outcome())
         analysis = ProcessAnalysis(
             process,
             devices.get(number, []),
@@ -75,11 +84,14 @@ def analyze_processes(
             steps.get(number),
             memory.get(number, []),
             [] if number in serialised else collectives.get(number, []),
-            store.completeness.outcomes.get(number, Outcome()).is_partial,
+            outcome.is_partial,
             number in serialised,
             notes.get(number, []) + [SERIALISED] * (number in serialised),
             ends.get(process, []),
             hosts.get(number) or HostActivity(),
+            number in labelled.from_start and not (outcome.is_partial or outcome.is_narrowed),
+            labelled.communicators.get(number, set()),
+            unfinished.get(number),
         )
         if analysis.has_results or analysis.host.worker:
             found.append(analysis)
@@ -95,10 +107,11 @@ def _devices(
 ) -> dict[int, list[DeviceAnalysis]]:
     idle, sampled = idle_times(store, swept), samples_in_gaps(store, swept)
     latencies, work = launch_latencies(store), work_totals(store, windows)
-    names = {row[:2]: row[2] for row in store.rows("SELECT process, device, name FROM raw.devices")}
+    known = store.rows("SELECT process, device, name, uuid FROM raw.devices")
+    names, uuids = ({row[:2]: text_of(store, row[at]) for row in known} for at in (2, 3))
     devices: dict[int, list[DeviceAnalysis]] = {}
     for key, (whole, steady) in breakdowns.items():
-        device = DeviceAnalysis(key[1], text_of(store, names.get(key)), whole, steady)
+        device = DeviceAnalysis(key[1], names.get(key), whole, steady, uuid=uuids.get(key))
         device.work = work.get(key, {})
         for row in idle.get(key, []):
             (device.shared if row.holder else device.idle).append(row)
@@ -111,12 +124,16 @@ def _devices(
 
 
 def _add_work(
-    store: Store, windows: str, compilations: Compilations, devices: dict[int, list[DeviceAnalysis]]
+    store: Store,
+    windows: str,
+    compilations: Compilations,
+    steps: Mapping[int, Steps],
+    devices: dict[int, list[DeviceAnalysis]],
 ) -> None:
     peaks = device_peaks(store, prefers_rated=True)
     found: dict[str, Mapping[tuple[int, int], object]] = {
         "peaks": peaks,
-        "operators": operator_times(store, windows, compilations, peaks),
+        "operators": operator_times(store, windows, compilations, peaks, steps),
         "chained_ns": chained_times(store, windows),
         "power": power_use(store, windows, peaks),
         "page_faults": page_faults(store, windows),
@@ -144,9 +161,22 @@ def merge(processes: Sequence[ProcessAnalysis], step: str | None = None) -> Anal
     workers = [(own.process, own.host.worker) for own in ordered if own.host.worker]
     ordered = [own for own in ordered if own.devices or not own.host.worker]
     clocks = align_clocks(ClockReading(own.process, own.ends) for own in ordered)
-    ranks = rank_waits(ordered, clocks)
-    findings = ranked_findings(ordered, ranks, workers)
-    return Analysis(ordered, ranks, findings, _notes(ordered), clocks)
+    ranks, transfers = rank_waits(ordered, clocks)
+    ranks = without_chance_stragglers(ordered, ranks)
+    _note_waits(ordered, ranks)
+    findings = with_sharing_named(ordered, ranked_findings(ordered, ranks, workers))
+    return Analysis(ordered, ranks, findings, _notes(ordered), clocks, transfers)
+
+
+def _note_waits(processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits]) -> None:
+    """Kernels are taken to hide as much of the waits as of the transfers."""
+    waits = {(rank.process, rank.device): rank for rank in ranks}
+    for own in processes:
+        for device in own.devices:
+            if rank := waits.get((own.process, device.device)):
+                scale = min(device.steady.communication_ns / max(rank.collective_ns, 1), 1)
+                device.bubble_ns = int(scale * rank.bubble_ns)
+                device.waiting_ns = int(scale * rank.wait_ns) - device.bubble_ns
 
 
 def _notes(processes: Sequence[ProcessAnalysis]) -> list[str]:

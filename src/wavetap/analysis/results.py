@@ -93,6 +93,7 @@ class OperatorTime(NamedTuple):
     kernel: str | None
     kind: int
     is_tuning: bool
+    phase: str | None
     calls: float  # An operator with several launches has a part of its calls in each.
     gpu_ns: int
     # An example.
@@ -135,8 +136,12 @@ class DeviceAnalysis:
     operators: list[OperatorTime] = field(default_factory=list)
     # Of fusible kernels that follow one another, and of the first in each such row.
     chained_ns: tuple[int, int] = (0, 0)
+    uuid: str | None = None
     peaks: Peaks = NO_PEAKS
     power: Power | None = None
+    # Of `steady.communication_ns`, once the ranks are merged: for late ranks, and in a pipeline.
+    waiting_ns: int = 0
+    bubble_ns: int = 0
     page_faults: WorkTotal = field(default_factory=WorkTotal)
 
 
@@ -153,6 +158,7 @@ class RangeTime(NamedTuple):
 
 # In place of a range's name.
 REPEATED_LAUNCHES = "(repeated launches)"
+PREFILL, MIXED, DECODE = "prefill", "mixed", "decode"
 
 
 @dataclass
@@ -168,6 +174,8 @@ class Steps:
     operations: Integers
     warm_up: int  # How many of the first steps.
     is_outlier: NDArray[np.bool_]
+    first_launch_ns: Integers
+    phases: NDArray[np.str_] | None = None  # Of a language model's steps.
 
     @property
     def duration_ns(self) -> Integers:
@@ -234,12 +242,51 @@ class MemoryUse:
 
 
 class Collectives(NamedTuple):
-    """The calls of one collective operation after the warm-up, in the order of their ends."""
+    """The calls of one collective operation, in the order of their ends."""
 
     name: str
     device: int | None  # None for calls on the host.
     start_ns: Integers
     end_ns: Integers
+    sizes: Integers  # In bytes, or -1.
+    warm_up: int = 0  # How many of the first. They are kept only to number the rest.
+    communicator: str | None = None
+    ranks: int | None = None
+    route: tuple[int, int] | None = None  # Of a send or a receive.
+    counts_parts: bool = False  # The sizes are those of one rank's part.
+
+
+class Unfinished(NamedTuple):
+    """A process's first call of a collective that did not end."""
+
+    communicator: str
+    operation: str
+    waited_ns: int
+
+
+class Transfers(NamedTuple):
+    """A process's calls of one operation and size after the warm-up."""
+
+    process: Process
+    device: int | None
+    communicator: str | None
+    operation: str
+    ranks: int | None
+    bytes: int | None  # Of one call, as nccl-tests count them.
+    calls: int
+    wait_ns: int | None  # None if no other rank's calls were matched.
+    transfer_ns: int
+
+    @property
+    def bus_bytes_per_second(self) -> float | None:
+        if not (self.bytes and self.ranks and self.transfer_ns):
+            return None
+        crossing = (self.ranks - 1) / self.ranks
+        factors = dict.fromkeys(
+            ["AllGather", "ReduceScatter", "AllToAll", "Gather", "Scatter"], crossing
+        )
+        factor = (factors | {"AllReduce": 2 * crossing}).get(self.operation, 1)
+        return factor * self.bytes * self.calls * 1e9 / self.transfer_ns
 
 
 class Ends(NamedTuple):
@@ -300,6 +347,7 @@ class HostActivity:
     waits_ns: dict[str, int] = field(default_factory=dict)
     gil_holders: SampledStacks = field(default_factory=Counter)
     worker: LoaderWorker | None = None
+    last_stacks: SampledStacks = field(default_factory=Counter)  # Of its last second.
     # After the warm-up.
     replays_graphs: bool = False
     is_compiled: bool = False
@@ -318,11 +366,21 @@ class ProcessAnalysis:
     notes: list[str] = field(default_factory=list)
     ends: list[Ends] = field(default_factory=list)
     host: HostActivity = field(default_factory=HostActivity)
+    is_from_start: bool = False  # No call of a collective can have come before the recording.
+    communicators: set[str] = field(default_factory=set)
+    unfinished: Unfinished | None = None
 
     @property
     def has_results(self) -> bool:
         """Beside those of a loader's worker, which only explain another process."""
-        return bool(self.ranges or self.memory or self.collectives or self.ends or self.notes)
+        return bool(
+            self.ranges
+            or self.memory
+            or self.collectives
+            or self.ends
+            or self.notes
+            or self.communicators
+        )
 
     @property
     def has_warm_up(self) -> bool:
@@ -346,6 +404,11 @@ class RankWaits(NamedTuple):
     example_name: str
     start_ns: int
     end_ns: int
+    is_guess: bool = False  # Some were matched without their communicators.
+    bubble_ns: int = 0  # The part of `wait_ns` that any pipeline has.
+
+
+FATAL = 1 << 62  # The weight of what ends a job.
 
 
 class Finding(NamedTuple):
@@ -375,3 +438,4 @@ class Analysis:
     findings: list[Finding]
     notes: list[str]  # Impossible times, and whatever else was left out.
     clocks: list[Clock]  # Empty if there is only one.
+    transfers: list[Transfers]

@@ -1,5 +1,6 @@
 """An analysis as flat tables. docs/analyze.md lists the columns."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from wavetap.analysis.work.account import (
     step_count,
     totals,
 )
+from wavetap.analysis.work.tokens import phase_account, phase_times
 from wavetap.trace.processes import Process
 
 Rows = Iterator[Sequence[Any]]
@@ -183,7 +185,7 @@ def _latency(analysis: Analysis) -> Rows:
                 yield *_who(own.process), device.device, *device.latency
 
 
-@_table("steps", "name step kind start_ns end_ns duration_ns host_ns gpu_ns operations")
+@_table("steps", "name step kind start_ns end_ns duration_ns host_ns gpu_ns operations phase")
 def _steps(analysis: Analysis) -> Rows:
     for own in analysis.processes:
         if steps := own.steps:
@@ -192,7 +194,23 @@ def _steps(analysis: Analysis) -> Rows:
             for step, row in enumerate(np.stack(figures, axis=1)):
                 kind = "outlier" if steps.is_outlier[step] else "steady"
                 kind = "warm-up" if step < steps.warm_up else kind
-                yield *_who(own.process), steps.name, step, kind, *row.tolist()
+                phase = None if steps.phases is None else str(steps.phases[step]) or None
+                yield *_who(own.process), steps.name, step, kind, *row.tolist(), phase
+
+
+@_table("tokens", "phase steps mean_ns median_ns p90_ns p99_ns gpu_ns warm_up")
+def _tokens(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for time in phase_times(own.steps):
+            yield *_who(own.process), *time
+
+
+@_table("phases", "device phase part ns_per_step")
+def _phases(analysis: Analysis) -> Rows:
+    for own in analysis.processes:
+        for device, time in itertools.product(own.devices, phase_times(own.steps)):
+            for part in phase_account(time, device).items():
+                yield *_who(own.process), device.device, time.phase, *part
 
 
 @_table(
@@ -234,6 +252,16 @@ def _ranks(analysis: Analysis) -> Rows:
     for r in analysis.ranks:
         figures = r.collectives, r.collective_ns, r.wait_ns, r.times_last, r.caused_ns
         yield *_who(r.process), r.device, *figures, r.is_straggler
+
+
+@_table(
+    "collectives",
+    "device communicator operation ranks bytes calls wait_ns transfer_ns bus_bytes_per_second",
+)
+def _collectives(analysis: Analysis) -> Rows:
+    for row in analysis.transfers:
+        bandwidth = row.bus_bytes_per_second
+        yield *_who(row.process), *row[1:], bandwidth and round(bandwidth)
 
 
 @_table("clocks", "host offset_ns uncertainty_ns basis collectives correction_ns")

@@ -27,6 +27,7 @@ CAUSES = {
     "paused": "recording was paused",
     "measuring": "the profiler, which hides any other cause",
 }
+GUESSED_MATCH = "The trace names no communicators, so which calls belong together is a guess."
 SERIALISED = (
     "the profiler ran kernels one at a time for counters, PC samples or a thread trace, so the "
     "gaps between them are not the program's. Record without those to see why the GPU waits"

@@ -61,17 +61,13 @@ def account_lines(own: ProcessAnalysis, device: DeviceAnalysis) -> Iterator[str]
 def rate_sentences(own: ProcessAnalysis, device: DeviceAnalysis) -> Iterator[str]:
     peaks = device.peaks
     if found := matrix_rate(device):
-        parts = account(own, device)
-        is_partial = 4 * parts.get("no_formula", 0) > parts.get("least", 0) + parts.get(
-            "below_limit", 0
-        )
-        achieved = "The known products" if is_partial else "Products"
+        achieved = "The known products" if found.is_partial else "Products"
         achieved += f", attention and convolutions reach {rate(found.flops_per_second)}"
         if found.utilisation is None:
             yield f"{achieved}. No peak is known for {peaks.gpu or 'this GPU'}, so there is no MFU."
         else:
             mfu = f"{found.utilisation:.{int(found.utilisation < 0.1)}%}"
-            mfu = "at least " * is_partial + mfu
+            mfu = "at least " * found.is_partial + mfu
             unit = "FP32" if peaks.is_amd and found.unit == "matrix32" else _UNITS[found.unit]
             source = "by its data sheet" if peaks.is_rated else "at its top clock"
             memory = peaks.bytes_per_second

@@ -11,13 +11,18 @@ from wavetap.analysis.findings.places import common_path, commonest, largest_blo
 from wavetap.analysis.findings.ranking import without_findings
 from wavetap.analysis.ranks.clocks import alignment_text
 from wavetap.analysis.results import (
+    DECODE,
+    MIXED,
+    PREFILL,
     REPEATED_LAUNCHES,
     Analysis,
+    DeviceAnalysis,
     Finding,
     ProcessAnalysis,
 )
 from wavetap.analysis.wording import (
     CAUSES,
+    GUESSED_MATCH,
     LEAST_HOST_BYTES,
     amount,
     counted,
@@ -27,6 +32,8 @@ from wavetap.analysis.wording import (
     shortened,
     stake_line,
 )
+from wavetap.analysis.work.account import PARTS
+from wavetap.analysis.work.tokens import phase_account, phase_times
 from wavetap.cli.account_text import (
     account_lines,
     account_title,
@@ -41,6 +48,11 @@ from wavetap.terminal.messages import printable
 _MOST_ROWS = 8
 _MOST_RANGES = 12
 _LEAST_SHARE = 0.01
+_PHASES = {
+    PREFILL: "To the first token (prefill)",
+    MIXED: "A mixed batch",
+    DECODE: "A token (decode)",
+}
 _NO_RANGE = "(no range)"
 
 
@@ -59,10 +71,12 @@ def analysis_lines(analysis: Analysis, width: int) -> Iterator[str]:
         yield ""
     yield from _findings(analysis, width)
     for title, lines in [
+        (f"Tokens{of}", _tokens(focus, device, width)),
         (f"GPU time by module{of}", module_lines(focus, device, width)),
         (f"GPU time by operator{of}", operator_lines(focus, device, width)),
         ("Time on each device", _breakdown(analysis, focus)),
-        ("Waits in collectives", _ranks(analysis)),
+        ("Waits in collectives", _ranks(analysis, width)),
+        (f"Collectives{of}", _collectives(analysis, focus)),
         ("Clocks", _wrapped(_clocks(analysis), width)),
         (f"Idle time{of}" + " after the warm-up" * focus.has_warm_up, _idle(focus)),
         (f"GPU time by range{of}", _ranges(focus)),
@@ -108,7 +122,7 @@ def _findings(analysis: Analysis, width: int) -> Iterator[str]:
 
 
 def _where(finding: Finding, several: bool) -> str:
-    if not several or finding.kind in ("straggler", "imbalance"):
+    if not several or finding.kind in ("straggler", "imbalance", "hang"):
         return finding.where
     device = "" if finding.device is None else f", device {finding.device}"
     others = f" (and {finding.others:,} more)" if finding.others else ""
@@ -133,7 +147,7 @@ def _breakdown(analysis: Analysis, focus: ProcessAnalysis) -> Iterator[str]:
     return brief_lines("breakdown", columns, rows, len(rows) + len(devices[_MOST_ROWS:]), 5)
 
 
-def _ranks(analysis: Analysis) -> Iterator[str]:
+def _ranks(analysis: Analysis, width: int) -> Iterator[str]:
     several = len({rank.process for rank in analysis.ranks}) < len(analysis.ranks)
     rows = [
         [
@@ -146,7 +160,41 @@ def _ranks(analysis: Analysis) -> Iterator[str]:
         for rank in sorted(analysis.ranks, key=lambda rank: -rank.caused_ns)[:_MOST_ROWS]
     ]
     columns = ["calls", "inside", "waited", "came last", "others waited", ""]
-    return brief_lines("ranks", columns, rows, len(analysis.ranks), 5)
+    yield from brief_lines("ranks", columns, rows, len(analysis.ranks), 5)
+    if any(rank.is_guess for rank in analysis.ranks):
+        yield from _wrapped([GUESSED_MATCH], width, "")
+
+
+def _collectives(analysis: Analysis, focus: ProcessAnalysis) -> Iterator[str]:
+    own = [row for row in analysis.transfers if row.process == focus.process and row.communicator]
+    own.sort(key=lambda row: -row.transfer_ns - (row.wait_ns or 0))
+    rows = [
+        [
+            *(f"{row.calls:,}", amount(row.bytes) if row.bytes else "", f"{row.ranks or ''}"),
+            *("" if row.wait_ns is None else duration(row.wait_ns), duration(row.transfer_ns)),
+            f"{rate / 1e9:.3g} GB/s" if (rate := row.bus_bytes_per_second) else "",
+            f"{row.operation} in {shortened(row.communicator or '')}",
+        ]
+        for row in own[:_MOST_ROWS]
+    ]
+    columns = ["calls", "size", "ranks", "waiting", "transfer", "bus", "operation"]
+    return brief_lines("collectives", columns, rows, len(own), 6)
+
+
+def _tokens(own: ProcessAnalysis, device: DeviceAnalysis | None, width: int) -> Iterator[str]:
+    for time in phase_times(own.steps):
+        told = f"{_PHASES[time.phase]}: {duration(time.median_ns)}"
+        if time.steps > 1:
+            told += f" as the median of {time.steps:,} (p90 {duration(time.p90_ns)}, "
+            told += f"p99 {duration(time.p99_ns)})"
+        told += ", in the warm-up" * time.is_warm_up
+        parts = Counter(phase_account(time, device) if device else {})
+        shares = (
+            f"{ns / time.mean_ns:.0%} {PARTS.get(part, part)}"
+            for part, ns in parts.most_common()
+            if ns >= max(_LEAST_SHARE * time.mean_ns, 1)
+        )
+        yield from _wrapped([f"{told}. {'; '.join(shares)}".rstrip(". ") + "."], width)
 
 
 def _clocks(analysis: Analysis) -> Iterator[str]:

@@ -15,6 +15,7 @@ from wavetap.trace.store import Store
 from wavetap.trace.threads import thread_owners
 
 _FULL_COLLECTION = "gc generation 2"
+_LAST_NS = 1_000_000_000
 _COMPILED_KERNEL = r"triton_(poi|red|per|tem|for)_fused.*|(loop|input|wrapped)_\w*fusion\w*"
 
 
@@ -123,6 +124,8 @@ def host_activity(
             found[process].waits_ns[Cause(cause).name.lower()] = samples * HOST_SAMPLE_NS
         for process, stacks in with_frames(store, _gil_holders(store, steady)).items():
             found[process].gil_holders = stacks
+        for process, stacks in with_frames(store, _last_samples(store)).items():
+            found[process].last_stacks = stacks
         for process, worker in _workers(store).items():
             found[process].worker = worker
     return dict(found)
@@ -139,6 +142,15 @@ def _gil_holders(store: Store, steady: str) -> list[tuple[int, int, int, int]]:
             USING (process, time_ns)
         WHERE state IN ({store.text_id(RUNNING)}, {store.text_id(RUNNABLE)})
           AND python_stack NOT NULL GROUP BY ALL""")
+
+
+def _last_samples(store: Store) -> list[tuple[int, int, int, int]]:
+    return store.rows(f"""
+        SELECT process, process, python_stack, count(*) FROM raw.host_samples
+        SEMI JOIN (SELECT process, watched AS tid FROM {_watched()}) USING (process, tid)
+        JOIN (SELECT process, max(time_ns) AS last_ns FROM raw.host_samples GROUP BY process)
+            USING (process)
+        WHERE python_stack NOT NULL AND last_ns - time_ns < {_LAST_NS} GROUP BY ALL""")
 
 
 def _workers(store: Store) -> dict[int, LoaderWorker]:

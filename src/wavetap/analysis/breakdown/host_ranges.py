@@ -14,6 +14,13 @@ STEP_NAME = re.compile(
     r"[\W_]*(N|\d+)?\W*",
     re.IGNORECASE,
 )
+# The ranges that vLLM and SGLang put around a step, by the name that stands for them all.
+ENGINE_STEPS = {
+    "execute_context_N_generation_N": re.compile(
+        r"execute_(\d+_)?context_(?P<prompts>\d{1,9})\(.*\)_generation_(?P<tokens>\d{1,9})\(.*"
+    ),
+    "step[MODE]": re.compile(r"step\[(?P<mode>[A-Z_0-9]+) bs=.*"),
+}
 COLLECTIVE_NAME = re.compile(
     r"(gloo:|P?MPI_|(torch\.)?dist(ributed)?\.)?_?"
     r"(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|broadcast|bcast|barrier)"
@@ -58,7 +65,9 @@ def numbered_names(store: Store) -> str:
     named = f"SELECT process, name, count(*) FROM {_pushed(store)} WHERE name NOT NULL GROUP BY ALL"
     for process, name, count in store.rows(named):
         text = store.texts[name]
-        if (plain := _OPERATOR_DETAILS.sub("", text)) != text:
+        if engine := next((k for k, v in ENGINE_STEPS.items() if v.fullmatch(text)), None):
+            families[process, engine, True].append(name)
+        elif (plain := _OPERATOR_DETAILS.sub("", text)) != text:
             numbered = _NUMBER.sub("N", plain)
             families[process, numbered if STEP_NAME.fullmatch(plain) else plain, True].append(name)
         elif count == 1 and (family := _NUMBER.sub("N", text)) != text:

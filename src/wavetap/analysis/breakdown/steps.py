@@ -10,6 +10,7 @@ from wavetap.analysis.breakdown.compilations import Compilations, find_compilati
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import (
     COLLECTIVE_NAME,
+    ENGINE_STEPS,
     LIBRARY_DOMAINS,
     LIBRARY_RANGE,
     STEP_NAME,
@@ -97,7 +98,10 @@ def _marked(
     return {
         process: steps
         for process, steps in _with_work(store, bounds, compilations).items()
-        if len(steps.end_ns) > 1 and (name or STEP_NAME.fullmatch(steps.name) or _are_alike(steps))
+        if steps.name in ENGINE_STEPS
+        or (
+            len(steps.end_ns) > 1 and (name or STEP_NAME.fullmatch(steps.name) or _are_alike(steps))
+        )
     }
 
 
@@ -126,7 +130,9 @@ def _named(store: Store, name: str) -> str:
 
 def _with_work(store: Store, bounds: _Bounds, compilations: Compilations) -> dict[int, Steps]:
     """A step has what was launched since the one before."""
-    work = {process: np.zeros((3, len(ends)), np.int64) for process, (*_, ends) in bounds.items()}
+    work = {process: np.zeros((4, len(ends)), np.int64) for process, (*_, ends) in bounds.items()}
+    for process, (*_, ends) in bounds.items():
+        work[process][3] = ends
     launched = f"""SELECT process, coalesce(launch_ns, start_ns) AS launch_ns, start_ns, end_ns
         FROM {gpu_work(store)}
         SEMI JOIN {make_table(store, "stepping", {"process": list(bounds)})} USING (process)"""
@@ -140,6 +146,7 @@ def _with_work(store: Store, bounds: _Bounds, compilations: Compilations) -> dic
             np.add.at(work[process][0], step, 1)
             np.add.at(work[process][1], step, end_ns - start_ns)
             np.maximum.at(work[process][2], step, end_ns)
+            np.minimum.at(work[process][3], step, launch_ns[inside])
     return {p: _steps(*own, work[p], compilations.get(p, [])) for p, own in bounds.items()}
 
 
@@ -162,18 +169,20 @@ def _choose_ranges(
         f"""SELECT process, tid, name, count(*), sum(end_ns - start_ns), min(start_ns), max(end_ns),
             bool_or(domain IN ({libraries}))
         FROM {source} WHERE tid NOT NULL GROUP BY ALL
-        HAVING count(*) > 1 OR name = {store.text_id(_PROFILER_STEP)}"""
+        HAVING count(*) > 1
+            OR name IN {list(map(store.text_id, [_PROFILER_STEP, *ENGINE_STEPS]))}"""
     )
     # What repeats inside the profiler's only step is a part of it.
     of_one_step = {process for process, _, _, count, *_ in ranges if count == 1}
     for process, tid, name, count, total_ns, first_ns, last_ns, is_of_library in ranges:
         text = store.texts[name]
         is_named = text == wanted if wanted is not None else bool(STEP_NAME.fullmatch(text))
+        is_engines = wanted is None and text in ENGINE_STEPS
         is_operator = is_of_library or LIBRARY_RANGE.match(text) or COLLECTIVE_NAME.fullmatch(text)
         may_be = wanted is None and count > 2 and not is_operator and process not in of_one_step
-        if (is_named and count > 1) or may_be:
+        if (is_named and count > 1) or is_engines or may_be:
             candidates[process].append(
-                (is_named, total_ns, count, first_ns, last_ns, text, tid, name)
+                (is_named + 2 * is_engines, total_ns, count, first_ns, last_ns, text, tid, name)
             )
     if crowded := sum(any(c[0] and c[2] > most[p] for c in own) for p, own in candidates.items()):
         store.notice(
@@ -209,7 +218,11 @@ def _steps(
 ) -> Steps:
     # PyTorch's profiler opens one more step as it stops.
     count = len(ends) - int(work[0, -1] == 0 and work[0, :-1].all() and len(ends) > 1)
-    starts, ends, (operations, gpu_ns, done_ns) = starts[:count], ends[:count], work[:, :count]
+    starts, ends, (operations, gpu_ns, done_ns, launched_ns) = (
+        starts[:count],
+        ends[:count],
+        work[:, :count],
+    )
     end_ns = np.maximum.accumulate(np.maximum(ends, done_ns))
     start_ns = np.concatenate([starts[:1], end_ns[:-1]])
     durations = end_ns - start_ns
@@ -226,5 +239,14 @@ def _steps(
     warm_up = int(np.argmin(is_warm_up))
     is_unusual[:warm_up] = False
     return Steps(
-        name, start_ns, end_ns, ends, ends - starts, gpu_ns, operations, warm_up, is_unusual
+        name,
+        start_ns,
+        end_ns,
+        ends,
+        ends - starts,
+        gpu_ns,
+        operations,
+        warm_up,
+        is_unusual,
+        launched_ns,
     )

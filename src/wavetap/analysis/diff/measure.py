@@ -193,8 +193,8 @@ def _events(store: Store, steps: dict[int, Steps], later: str) -> list[tuple[str
     elapsed = f"""SELECT process, {store.text_id(ELAPSED.name)} AS name, NULL::INTEGER AS shape,
             coalesce(launch_ns, start_ns) AS at_ns, end_ns - coalesce(lag(end_ns) OVER (
                 PARTITION BY process ORDER BY end_ns), start_ns) AS duration FROM {work}"""
-    placed = f"""SELECT process, {{}} AS name, hash(w.name, shapes) AS shape, {at_launch} FROM {work} w
-        LEFT JOIN raw.python_lines USING (process, python_stack)"""
+    placed = f"""SELECT process, {{}} AS name, hash(w.name, shapes) AS shape, {at_launch}
+        FROM {work} w LEFT JOIN raw.python_lines USING (process, python_stack)"""
     return [
         *((kind, placed.format(kind)) for kind in (MODULE, OPERATOR) if has_origins(store)),
         (KERNEL, kernels),

@@ -39,6 +39,8 @@ ADVICE = {
     "and for host callbacks in the stream.",
     "communication": "Overlap it with compute (smaller buckets, asynchronous collectives), send "
     "less (lower precision, gradient accumulation), or check the interconnect.",
+    "pipeline_bubble": "Use more and smaller micro-batches, or an interleaved schedule, so that "
+    "the stages work at the same time.",
     "idle": "Record the runtime's calls too (wavetap record does by default), so that the gaps "
     "can be explained.",
 }
@@ -50,14 +52,16 @@ def device_findings(
     waits: Mapping[tuple[Process, int | None], int],
 ) -> list[Finding]:
     rules = _Rules(analysis, device)
-    wait_ns = sum(waits.get((analysis.process, place), 0) for place in (device.device, None))
+    keys = [(analysis.process, place) for place in (device.device, None)]
+    own_waits = [waits[key] for key in keys if key in waits]
     found = [
         rules.launches(),
         rules.blocking("sync", "Synchronisation keeps the host from running ahead"),
         rules.blocking("allocation", "Memory is allocated or freed inside the loop"),
         rules.copies(),
         rules.held_back(),
-        rules.communication(wait_ns),
+        rules.communication(sum(own_waits) if own_waits else None),
+        rules.bubble(),
         rules.unexplained(),
     ]
     return [finding for finding in found if finding]
@@ -164,14 +168,17 @@ class _Rules(DeviceRules):
         )
         return self.finding(kind, title, stake_ns, evidence, "a usual gap", ADVICE[kind], rows)
 
-    def communication(self, wait_ns: int) -> Finding | None:
+    def communication(self, wait_ns: int | None) -> Finding | None:
+        """`wait_ns` is None if no other rank's calls were matched."""
         rows, work = self.idle["collective"], self._work[Kind.COMMUNICATION]
         exposed_ns = self.device.steady.communication_ns if work.operations >= LEAST_REPEATS else 0
         exposed_ns += recurring(rows)
-        if not self.matters(stake_ns := exposed_ns - wait_ns, COST_SHARE):
+        if not self.matters(stake_ns := exposed_ns - (wait_ns or 0), COST_SHARE):
             return None
         evidence = f"For {duration(exposed_ns)} the GPU did nothing but communicate or wait for it."
-        if wait_ns:
+        if wait_ns is None:
+            evidence += " The trace lacks the other ranks, so any of that may be a wait for them."
+        elif wait_ns:
             evidence += f" Up to {duration(wait_ns)} of that was a wait for other ranks."
         where = _work_place(work, kernel_name(work.name)) if work.operations else idle_place(rows)
         title = "Communication is not hidden by compute"
@@ -179,6 +186,14 @@ class _Rules(DeviceRules):
         return self.finding(
             "communication", title, stake_ns, evidence, where, ADVICE["communication"], example
         )
+
+    def bubble(self) -> Finding | None:
+        if not self.matters(stake_ns := self.device.bubble_ns, COST_SHARE):
+            return None
+        work, kind = self._work[Kind.COMMUNICATION], "pipeline_bubble"
+        evidence = f"For {duration(stake_ns)} this stage waited for another to send or to receive."
+        title = "Stages of the pipeline wait for each other"
+        return self.finding(kind, title, stake_ns, evidence, "the schedule", ADVICE[kind], work)
 
     def unexplained(self) -> Finding | None:
         short = set(self._short_gaps("unknown"))

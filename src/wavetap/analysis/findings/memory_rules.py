@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.findings.places import blocks_place, largest_blocks
 from wavetap.analysis.findings.stakes import COST_SHARE, judged_time
-from wavetap.analysis.results import Blocks, Finding, ProcessAnalysis
+from wavetap.analysis.results import FATAL, Blocks, Finding, ProcessAnalysis
 from wavetap.analysis.wording import amount, counted
 
 _LEAST_LEAK_BYTES = 8 << 20
 # A pool that is settling grows less and less. A leak adds about a quarter in each quarter.
 _LEAST_QUARTER = 0.1
 _FRAGMENTED = 0.1
-_ABOVE_ALL = 1 << 62
 
 
 def _grows(groups: Sequence[Blocks]) -> bool:
@@ -95,5 +94,5 @@ def failure_findings(analysis: ProcessAnalysis) -> Iterator[Finding]:
             use.device,
             None,
             None,
-            weight_ns=_ABOVE_ALL,
+            weight_ns=FATAL,
         )

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.findings.device_rules import device_findings
+from wavetap.analysis.findings.hang_rules import hang_findings
 from wavetap.analysis.findings.host_rules import Workers, host_findings
 from wavetap.analysis.findings.kernel_rules import kernel_findings
 from wavetap.analysis.findings.memory_rules import failure_findings, leak_findings
@@ -55,7 +56,7 @@ def ranked_findings(
             ]
         )
 
-    ranked = sorted([*across_ranks, *merged], key=order)
+    ranked = [*hang_findings(processes), *sorted([*across_ranks, *merged], key=order)]
     return _with_overlaps(_with_ties_settled(ranked)[:_MOST_FINDINGS])
 
 

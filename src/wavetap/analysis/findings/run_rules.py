@@ -23,6 +23,7 @@ from wavetap.analysis.results import (
 )
 from wavetap.analysis.wording import (
     CAUSES,
+    GUESSED_MATCH,
     counted,
     duration,
     kernel_name,
@@ -128,8 +129,9 @@ def rank_findings(
             "Even out the work of a step across ranks, such as by grouping inputs of like length, "
             "and look for pauses that come at different times, such as garbage collection."
         )
+    evidence += f" {GUESSED_MATCH}" * late.is_guess
     operation = (shortened if late.device is None else kernel_name)(late.example_name)
-    where = f"what {name} does before {operation}"
+    where = f"what {name if straggler else 'each rank'} does before {operation}"
     percent = 100 * stake_ns / max(wall_ns, 1)
     about = late.process, late.device, late.start_ns, late.end_ns
     return [Finding(kind, title, stake_ns, percent, evidence, where, advice, *about)]
@@ -137,15 +139,16 @@ def rank_findings(
 
 def _cost(analysis: ProcessAnalysis, rank: RankWaits) -> tuple[int, int]:
     """The part of a rank's wait that compute does not hide, and the time that it is a share of."""
+    wait_ns = rank.wait_ns - rank.bubble_ns
     for device in analysis.devices:
         if rank.device is None:
-            return min(rank.wait_ns, device.steady.idle_ns), judged_time(device)
+            return min(wait_ns, device.steady.idle_ns), judged_time(device)
         if rank.device == device.device:
-            return min(rank.wait_ns, device.steady.communication_ns), judged_time(device)
+            return min(wait_ns, device.steady.communication_ns), judged_time(device)
     if steps := analysis.steps:
-        return rank.wait_ns, int(steps.duration_ns[steps.warm_up :].sum())
+        return wait_ns, int(steps.duration_ns[steps.warm_up :].sum())
     first_ns = min(int(calls.start_ns[0]) for calls in analysis.collectives)
-    return rank.wait_ns, max(int(calls.end_ns[-1]) for calls in analysis.collectives) - first_ns
+    return wait_ns, max(int(calls.end_ns[-1]) for calls in analysis.collectives) - first_ns
 
 
 def _why_late(
@@ -156,6 +159,7 @@ def _why_late(
 
     shared = {finding.title for finding in findings if finding.process != late.process}
     own = [f for f in findings if f.process == late.process and f.title not in shared]
+    own = [f for f in own if f.kind not in ("communication", "pipeline_bubble")]
     if own:
         titles = [f.title for f in sorted(own, key=lambda finding: -finding.stake_ns)[:2]]
         return f" On that rank alone: {'; '.join(t[0].lower() + t[1:] for t in titles)}."

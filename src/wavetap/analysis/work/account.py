@@ -1,6 +1,7 @@
 """The parts of a mean step, and sums over operators. All of it comes from a process's results."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from wavetap.analysis.results import DeviceAnalysis, OperatorTime, ProcessAnalys
 Key = TypeVar("Key", bound=Hashable)
 
 IDLE = "idle: "
+_PRODUCT = re.compile(r"^aten::.*(conv|attention|mm$)")
 PARTS = {
     "least": "the least that the known work needs",
     "below_limit": "lost in kernels that run below their limit",
@@ -19,6 +21,8 @@ PARTS = {
     "compute": "kernels",
     "tuning": "kernels that a compiler tried out",
     "communication": "communication that kernels do not hide",
+    "waiting": "waiting for other ranks",
+    "bubble": "waiting for other stages of the pipeline",
     "copies": "copies",
 }
 
@@ -39,6 +43,7 @@ class Rate(NamedTuple):
     flops_per_second: float
     utilisation: float | None  # Each kind of number counts against its own peak.
     unit: str  # That which most of the peak's time goes to.
+    is_partial: bool  # A fifth of the kernels' time is of unknown work.
 
 
 def step_count(analysis: ProcessAnalysis) -> int:
@@ -49,8 +54,9 @@ def step_count(analysis: ProcessAnalysis) -> int:
 def account(analysis: ProcessAnalysis, device: DeviceAnalysis) -> dict[str, int]:
     """Nanoseconds a step, which add up to the mean step."""
     steady = device.steady
-    parts: dict[str, float] = _split(device)
-    parts |= {"communication": steady.communication_ns, "copies": steady.copy_ns}
+    parts: dict[str, float] = split_kernels(device.operators, steady.compute_ns)
+    parts["communication"] = steady.communication_ns - device.waiting_ns - device.bubble_ns
+    parts |= {"waiting": device.waiting_ns, "bubble": device.bubble_ns, "copies": steady.copy_ns}
     idle: Counter[str] = Counter()
     for row in device.idle:
         idle[row.cause] += row.idle_ns * row.is_steady
@@ -62,27 +68,31 @@ def account(analysis: ProcessAnalysis, device: DeviceAnalysis) -> dict[str, int]
     return {part: ns for part, ns in zip(parts, lengths, strict=True) if ns}
 
 
-def _split(device: DeviceAnalysis) -> dict[str, float]:
+def split_kernels(rows: Iterable[OperatorTime], compute_ns: float) -> dict[str, float]:
     """Kernels that overlap share their time."""
-    kernels = [row for row in device.operators if row.kind == Kind.COMPUTE]
+    kernels = [row for row in rows if row.kind == Kind.COMPUTE]
     known = [row for row in kernels if row.least_ns is not None]
-    all_ns, known_ns = (sum(row.gpu_ns for row in rows) for rows in (kernels, known))
+    all_ns, known_ns = (sum(row.gpu_ns for row in own) for own in (kernels, known))
     if not all_ns:
-        return {"compute": device.steady.compute_ns}
+        return {"compute": compute_ns}
     least_ns = sum(min(row.least_ns or 0, row.gpu_ns) for row in known)
     tuning_ns = sum(row.gpu_ns for row in kernels if row.is_tuning)
     parts = {"least": least_ns, "below_limit": known_ns - least_ns}
     parts |= {"no_formula" if known else "compute": all_ns - known_ns - tuning_ns}
-    scale = device.steady.compute_ns / all_ns
+    scale = compute_ns / all_ns
     return {part: ns * scale for part, ns in (parts | {"tuning": tuning_ns}).items()}
 
 
 def matrix_rate(device: DeviceAnalysis) -> Rate | None:
+    """None also where most products lack their sizes, since the rest would mislead."""
     flops: dict[str, float] = defaultdict(float)
-    for row in device.operators:
+    kernels = [row for row in device.operators if row.kind == Kind.COMPUTE and not row.is_tuning]
+    for row in kernels:
         if row.unit and row.flops:
             flops[row.unit] += row.flops
-    if not flops:
+    unknown = [row for row in kernels if row.flops is None]
+    unsized_ns = sum(row.gpu_ns for row in unknown if _PRODUCT.search(row.operator or ""))
+    if not flops or unsized_ns > sum(row.gpu_ns for row in kernels if row.unit):
         return None
     peaks, seconds = dict(device.peaks.flops_per_second), judged_time(device) / 1e9
     needed = {unit: count / peaks[unit] for unit, count in flops.items() if unit in peaks}
@@ -91,6 +101,7 @@ def matrix_rate(device: DeviceAnalysis) -> Rate | None:
         sum(flops.values()) / seconds,
         utilisation,
         max(needed or flops, key=lambda unit: needed.get(unit, 0)),
+        5 * sum(row.gpu_ns for row in unknown) > sum(row.gpu_ns for row in kernels),
     )
 
 

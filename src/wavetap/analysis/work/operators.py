@@ -9,8 +9,8 @@ import numpy as np
 from wavetap.analysis.breakdown.compilations import Compilations, with_tuning
 from wavetap.analysis.breakdown.gpu_work import Kind, gpu_work
 from wavetap.analysis.hardware.peaks import NO_PEAKS, Peaks
-from wavetap.analysis.results import OperatorTime
-from wavetap.analysis.scratch import classify_names, runs_of, text_of
+from wavetap.analysis.results import OperatorTime, Steps
+from wavetap.analysis.scratch import classify_names, make_table, runs_of, text_of
 from wavetap.analysis.work.formulas import (
     FUSIBLE_FAMILIES,
     MATRIX_FAMILIES,
@@ -42,7 +42,11 @@ _IMPOSSIBLE_RATE = 1.5
 
 
 def operator_times(
-    store: Store, windows: str, compilations: Compilations, peaks: Mapping[Devices, Peaks]
+    store: Store,
+    windows: str,
+    compilations: Compilations,
+    peaks: Mapping[Devices, Peaks],
+    steps: Mapping[int, Steps],
 ) -> dict[Devices, list[OperatorTime]]:
     """Empty for a trace that names no operator."""
     steady = _steady(store, windows)
@@ -57,20 +61,20 @@ def operator_times(
         return {}
     origin = "operator, shapes, operator_launches, python_stack"
     columns = origin if has_origins(store) else re.sub(r"(\w+)", r"NULL::BIGINT AS \1", origin)
-    work = with_tuning(store, steady, compilations)
+    work = _with_phases(store, with_tuning(store, steady, compilations), steps)
     rows = store.rows(f"""
-        SELECT process, device, kind, is_tuning, class, is_backward, sum(calls), sum(gpu_ns),
+        SELECT process, device, kind, is_tuning, phase, class, is_backward, sum(calls), sum(gpu_ns),
                min(first_ns), min(first_end_ns),
                operator, shapes, module, python_line, thunk, kernel
         FROM (SELECT process, device, kind, class, {columns}, w.name AS kernel,
                      if(class = {_XLA_RANGE}, range, NULL) AS thunk,
-                     is_tuning, sum({_SHARE_OF_A_CALL}) AS calls,
+                     is_tuning, phase, sum({_SHARE_OF_A_CALL}) AS calls,
                      sum(end_ns - start_ns) AS gpu_ns, min(start_ns) AS first_ns,
                      min(end_ns) AS first_end_ns
               FROM {work} w LEFT JOIN {ranges} r ON r.name = w.range GROUP BY ALL)
         LEFT JOIN raw.python_lines USING (process, python_stack) GROUP BY ALL ORDER BY ALL""")
     found: dict[Devices, list[OperatorTime]] = defaultdict(list)
-    for process, device, kind, is_tuning, role, is_backward, *figures in rows:
+    for process, device, kind, is_tuning, phase, role, is_backward, *figures in rows:
         operator, shapes, module, line, thunk, kernel = (text_of(store, t) for t in figures[4:])
         if thunk and (xla := _THUNK.fullmatch(thunk)):
             operator = kernel if xla[2].startswith("command_buffer") else xla[2]
@@ -79,7 +83,17 @@ def operator_times(
             module = OPTIMIZER
         elif not module and kind == Kind.COMMUNICATION:
             module = COMMUNICATION
-        place = operator, shapes, module, line, bool(is_backward), kernel, kind, is_tuning
+        place = (
+            operator,
+            shapes,
+            module,
+            line,
+            bool(is_backward),
+            kernel,
+            kind,
+            is_tuning,
+            text_of(store, phase),
+        )
         found[process, device].append(OperatorTime(*place, *figures[:4]))
     return {
         key: _with_limits(_with_loss(own), peaks.get(key, NO_PEAKS)) for key, own in found.items()
@@ -95,6 +109,21 @@ def _range_class(name: str) -> int | None:
 def _steady(store: Store, windows: str) -> str:
     return f"""(FROM {gpu_work(store)} JOIN {windows} USING (process)
         WHERE start_ns >= from_ns AND start_ns < to_ns)"""
+
+
+def _with_phases(store: Store, work: str, steps: Mapping[int, Steps]) -> str:
+    changes = [
+        (process, own.range_end_ns[step - 1] if step else 0, store.text_id(str(own.phases[step])))
+        for process, own in steps.items()
+        if own.phases is not None
+        for step in np.flatnonzero(np.append(True, own.phases[1:] != own.phases[:-1]))
+    ]
+    if not changes:
+        return f"(SELECT *, NULL::INTEGER AS phase FROM {work})"
+    names = "process", "start_ns", "phase"
+    table = make_table(store, "phases", dict(zip(names, np.transpose(changes), strict=True)))
+    return f"""(SELECT w.*, phase FROM {work} w
+        ASOF LEFT JOIN {table} p ON p.process = w.process AND launch_ns >= p.start_ns)"""
 
 
 def _with_loss(rows: Sequence[OperatorTime]) -> list[OperatorTime]:

@@ -1,0 +1,58 @@
+"""The phases of a language model's steps."""
+
+import json
+import statistics
+from itertools import pairwise
+
+import pytest
+from support.analyses import analysis_of
+from support.commands import wavetap
+from support.cuda_runs import saved_run
+
+from wavetap.analysis.work.tokens import phase_account, phase_times
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"),
+    [("generate", 64), ("compiled", 200)],
+)
+def test_generate_has_its_own_counts_and_time_a_token(name, tokens, tmp_path):
+    analysis = analysis_of(saved_run(f"job_{name}_healthy", tmp_path).capture)
+    (own,) = (own for own in analysis.processes if own.steps)
+    assert own.steps.phases.tolist() == (["prefill"] + ["decode"] * (tokens - 1)) * 2
+    ends = json.loads((tmp_path / "truth.json").read_text())["step_ends"]
+    _, decode = times = list(phase_times(own.steps))
+    usual = statistics.median(end - start for start, end in pairwise(ends))
+    assert decode.median_ns == pytest.approx(usual * 1e9, rel=0.05)
+    for time in times:
+        parts = phase_account(time, own.devices[0])
+        assert sum(parts.values()) == time.mean_ns and min(parts.values()) > 0
+
+
+def test_training_has_no_phases(tmp_path):
+    (own,) = analysis_of(saved_run("job_gpt_odd", tmp_path).capture).processes
+    assert own.steps and own.steps.phases is None
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"execute_context_{n}({n * 9})_generation_{m}({m})" for n, m in [(2, 0), (1, 2), (0, 3)]],
+        ["step[EXTEND bs=2 toks=18]", "step[MIXED bs=3]", "step[DECODE bs=3]"],
+    ],
+    ids=["vllm", "sglang"],
+)
+def test_an_engines_ranges_give_the_phases(names, tmp_path):
+    events = []
+    for number, name in enumerate([*names, names[-1], names[-1]], start=1):
+        host = {"ph": "X", "pid": 5, "tid": 5, "ts": 1000 * number}
+        link = {"args": {"correlation": number, "device": 0, "stream": 7}}
+        events += [
+            host | {"cat": "user_annotation", "name": name, "dur": 900},
+            host | link | {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "dur": 5},
+            host | link | {"cat": "kernel", "name": "gemm", "pid": 0, "tid": 7, "dur": 800},
+        ]
+    (trace := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+    rows = json.loads(wavetap("analyze", trace, "--table", "tokens", "--format", "json").stdout)
+    assert {row["phase"]: row["steps"] for row in rows} == {"prefill": 1, "mixed": 1, "decode": 3}
+    assert rows[-1]["median_ns"] == 1_000_000
