@@ -48,13 +48,14 @@ def without_chance_stragglers(
 
 
 def _own_time(analysis: ProcessAnalysis) -> int:
+    """Without each place's longest gap, which may be a one-off."""
     return sum(
-        device.steady.wall_ns
-        - device.steady.communication_ns
-        - sum(
-            row.idle_ns
+        device.steady.compute_ns
+        + device.steady.copy_ns
+        + sum(
+            row.idle_ns - row.longest_ns
             for row in device.idle
-            if row.is_steady and row.cause in ("queued", "stream_wait", "collective")
+            if row.is_steady and row.cause not in ("queued", "stream_wait", "collective")
         )
         for device in analysis.devices
     )
