@@ -9,6 +9,7 @@
 
 #include "core/attachment.h"
 #include "core/capture_file.h"
+#include "core/launch_switch.h"
 #include "core/recording_switch.h"
 #include "core/system.h"
 #include "core/thread_log.h"
@@ -95,10 +96,12 @@ void change_recording(Keeper& self) {
 
 void keep_up() {
   Keeper& self = *keeper;
+  uint32_t resumed_count = UINT32_MAX;
   for (Clock::time_point next_flush = Clock::now() + kFlushPeriod;;) {
     std::chrono::nanoseconds until_change(
         std::min<uint64_t>(settings().schedule.now().remaining_ns, 1e9));
-    std::this_thread::sleep_until(std::min(next_flush, Clock::now() + until_change));
+    launch_switch::sleep_until(std::min(next_flush, Clock::now() + until_change), resumed_count);
+    resumed_count = launch_switch::resumed_count();
 
     std::lock_guard lock(self.busy);
     if (self.entries[0].has_finished || self.entries[1].has_finished) return;

@@ -6,6 +6,7 @@
 
 #include "core/attachment.h"
 #include "core/capture_file.h"
+#include "core/launch_switch.h"
 #include "core/system.h"
 #include "core/thread_log.h"
 
@@ -34,16 +35,21 @@ bool program_allows(const Settings& asked) {
   return last_call == Call::kNone ? !asked.starts_paused : last_call == Call::kResume;
 }
 
+bool launch_allows(const Settings& asked) {
+  return program_allows(asked) || (&asked == &launch_settings() && launch_switch::resumed_count());
+}
+
 uint32_t compute() {
   const Settings& asked = settings();
   if (!asked.is_recording() || is_held) return 0;
-  bool on = program_allows(asked) && (asked.capture_range.name.text.empty() || inside == &asked) &&
+  bool on = launch_allows(asked) && (asked.capture_range.name.text.empty() || inside == &asked) &&
             asked.schedule.now().is_on;
   return (on ? kOn | asked.sources : 0) | (asked.watches_names() ? kWatchesNames : 0);
 }
 
 bool must_ask() {
-  return !listener && (attachment::is_possible() || !settings().schedule.is_always());
+  return !listener &&
+         (attachment::is_possible() || launch_switch::exists() || !settings().schedule.is_always());
 }
 
 // The GPU looks idle during a pause, and the analysis must not blame the program for that.
@@ -90,12 +96,16 @@ void set(bool on) {
   change([on] {
     last_call = on ? Call::kResume : Call::kPause;
     if (on || open_resumes > 0) open_resumes += on ? 1 : -1;
+    launch_switch::set_resumed(program_allows(launch_settings()));
     if (!on && !settings().ignores_pauses) capture_file::note_gap();
   });
 }
 
 void forget_calls() {
-  change([] { last_call = Call::kNone, open_resumes = 0; });
+  change([] {
+    last_call = Call::kNone, open_resumes = 0;
+    launch_switch::set_resumed(false);
+  });
 }
 
 void set_inside(const Settings* of) {

@@ -59,6 +59,32 @@ def test_pause_and_resume(gpu, tmp_path, options, expected):
         assert has_each_launch_once(recording)
 
 
+def test_one_process_switches_the_whole_launch_twice(gpu, tmp_path):
+    os.mkfifo(orders := tmp_path / "orders")
+    both = ["sh", "-c", '"$@" < "$0" & read go; "$@"; wait', orders, *gpu.command]
+    options = [*gpu.options, "--selected-regions"]
+    with orders.open("r+b", 0) as to_follower, Driven(tmp_path, both, options) as server:
+        leader = int(server.say("go")[0])
+        for call, count in [("resume", 2), ("pause", 4), ("resume", 8), ("pause", 16)]:
+            server.do(call, f"steps {count + 1}")
+            time.sleep(0.3)
+            to_follower.write(b"steps %d\n" % count)
+            server.read_line()
+        to_follower.write(b"\n")
+        server.finish()
+    expected = {leader: 3 + 9, server.pid: 2 + 8}
+    assert server.recording().counts("kernels", "pid", f"name = '{ADD_ONE}'") == expected
+    assert server.recording().counts("regions", "pid", "name = 'step'") == expected
+
+
+def test_a_resume_ends_with_its_process(gpu, tmp_path):
+    in_turn = ["sh", "-c", '"$@"; "$@"', "sh", *gpu.command]
+    with Driven(tmp_path, in_turn, [*gpu.options, "--selected-regions"]) as program:
+        program.do("resume", "steps 2", "", "steps 4")
+        program.finish()
+    assert steps_in(program.recording()) == (2, 2)
+
+
 def test_a_resume_long_after_the_start(gpu, tmp_path):
     with Driven(tmp_path, gpu.command, [*gpu.options, "--selected-regions"]) as program:
         program.do("steps 3")

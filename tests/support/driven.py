@@ -134,12 +134,13 @@ class Driven(Child):
             raise
         return self
 
+    def say(self, command):
+        self.process.stdin.write(f"{command}\n".encode())
+        return self.read_line().split()
+
     def do(self, *commands):
         """Returns the last number of the last answer."""
-        for command in commands:
-            self.process.stdin.write(f"{command}\n".encode())
-            answer = self.read_line()
-        return int(answer.split()[-1])
+        return int([*map(self.say, commands)][-1][-1])
 
     def recording(self):
         return Recording(self.directory / "run.wavetap", "", self.stderr)

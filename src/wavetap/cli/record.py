@@ -134,9 +134,12 @@ def _run(
 ) -> tuple[int, int]:
     inherited = environment.inherited_environment()
     tell_notices(environment.clash_notices(inherited))
-    with environment.preloadable_collector() as collector:
+    with (
+        environment.preloadable_collector() as collector,
+        environment.launch_switch(plan) as switch,
+    ):
         variables = environment.loading_environment(plan, collector, inherited)
-        variables |= request | plan.ranks.variables()
+        variables |= request | switch | plan.ranks.variables()
         if plan.log_level in ("info", "trace", "env"):
             for name, value in variables.items():
                 if value != inherited.get(name, ""):

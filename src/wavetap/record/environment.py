@@ -45,6 +45,17 @@ def preloadable_collector() -> Iterator[str]:
         yield str(link)
 
 
+@contextmanager
+def launch_switch(plan: Plan) -> Iterator[dict[str, str]]:
+    """The count that native/core/launch_switch.cpp keeps. rocprofv3's resume is for one process."""
+    if not (plan.when.selected_regions and plan.keeps_capture):
+        yield {"WAVETAP_SWITCH": ""}
+        return
+    with temporary_folder() as directory:
+        (count := directory / "resumed").write_bytes(bytes(4))
+        yield {"WAVETAP_SWITCH": str(count)}
+
+
 def clash_notices(environment: dict[str, str]) -> list[str]:
     notices = [
         f"AMD GPU work is not recorded while {name} is set; unset it"
