@@ -6,6 +6,7 @@ import json
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 from generated_groups import LATE_NS, MESSAGE_BYTES, TRANSFER_NS, GroupedJob
 from support.analyses import analysis_of
@@ -13,6 +14,8 @@ from support.commands import wavetap
 from support.cuda_runs import saved_run
 
 from wavetap.analysis.work.account import account
+from wavetap.readers.capture.file import record_type
+from wavetap.schema.capture import CONSTANTS, FILE_HEADER
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +96,15 @@ def test_a_hang_names_the_rank_that_never_came_and_what_it_did(capture_of, job):
     assert "what it did last: save_checkpoint (parallel.py:" in printed
     # Until then it was healthy, though the order of turns on the GPU kept rank 2 last.
     assert not any(rank.is_straggler for rank in job("tensors_and_data_hang").ranks)
+
+
+def test_a_call_left_open_by_ranks_that_ended_well_is_no_hang(tmp_path):
+    capture = saved_run("ranks_tensors_and_data_hang", tmp_path).capture
+    for events in capture.glob("*/*.events"):
+        header = np.memmap(events, record_type(FILE_HEADER), "r+", shape=1)
+        header["ending"], header["exit_status"] = CONSTANTS["ending_exit"], 0
+        header.flush()
+    assert "hang" not in {finding.kind for finding in analysis_of(capture).findings}
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2, 3))])

@@ -91,7 +91,7 @@ def analyze_processes(
             hosts.get(number) or HostActivity(),
             number in labelled.from_start and not (outcome.is_partial or outcome.is_narrowed),
             labelled.communicators.get(number, set()),
-            unfinished.get(number),
+            None if outcome.exit_status == 0 else unfinished.get(number),
         )
         if analysis.has_results or analysis.host.worker:
             found.append(analysis)
