@@ -89,6 +89,21 @@ def test_waiting_and_bubbles_are_parts_of_the_account(job):
     assert job("pipeline").findings[0].kind == "pipeline_bubble"
 
 
+def test_one_rank_alone_is_not_said_to_communicate_slowly(capture_of):
+    words = "analyze", capture_of("tensors_and_data_late"), "--rank", 0, "--format", "json"
+    top = json.loads(wavetap(*words).stdout)[0]
+    assert "may be a wait" in top["evidence"] and top["advice"].startswith("First analyse all")
+
+
+def test_diff_gives_a_mean_ranks_step_and_its_waiting(capture_of):
+    captures = map(capture_of, ["pipeline", "pipeline_late"])
+    rows = json.loads(wavetap("diff", *captures, "--format", "json").stdout)
+    parts = {row["name"]: row for row in rows if row["kind"] == "account"}
+    assert parts["whole step"]["verdict"] == "slower"
+    assert parts["whole step"]["new_mean_ns"] == pytest.approx(0.105e9, rel=0.05)
+    assert parts["waiting"]["new_mean_ns"] == pytest.approx(0.1e9 / 2, rel=0.05)
+
+
 def test_a_hang_names_the_rank_that_never_came_and_what_it_did(capture_of, job):
     printed = " ".join(wavetap("analyze", capture_of("tensors_and_data_hang")).stdout.split())
     assert "1. The job hangs: the others wait for rank 2 Seen Rank 0 waited in AllReduce" in printed

@@ -164,3 +164,22 @@ def test_no_rate_is_given_where_most_products_lack_their_sizes(job):
     sized = next(row for row in device.operators if row.unit)
     rows = [row._replace(flops=None, unit=None) for row in device.operators if row is not sized]
     assert matrix_rate(dataclasses.replace(device, operators=[sized, *rows])) is None
+
+
+def test_attention_and_chains_say_what_they_share(job):
+    attention, chains = job("gpt_attention").analysis.findings[:2]
+    assert attention.evidence.endswith("with finding 2.")
+    assert chains.kind == "unfused_chains" and chains.evidence.endswith("with finding 1.")
+
+
+def test_room_that_pytorch_could_not_get_is_named(job):
+    top = job("gpt_oom").analysis.findings[0]
+    assert "could not get the other 53.4 GiB" in top.evidence
+    assert "other processes" in top.advice and "16 bits" not in top.advice
+
+
+def test_a_findings_example_window_shows_its_cause(job):
+    run = job("vision_starved")
+    top = run.analysis.findings[0]
+    printed = wavetap("analyze", run.capture, "--start", top.start_ns, "--end", top.end_ns).stdout
+    assert "warm-up" not in printed and "loader" in printed.partition("No findings")[0]

@@ -16,6 +16,7 @@ from wavetap.analysis.work.tokens import phase_account, phase_times
     ("name", "tokens"),
     [("generate", 64), ("compiled", 200)],
 )
+@pytest.mark.soak_after(1)
 def test_generate_has_its_own_counts_and_time_a_token(name, tokens, tmp_path):
     analysis = analysis_of(saved_run(f"job_{name}_healthy", tmp_path).capture)
     (own,) = (own for own in analysis.processes if own.steps)
@@ -56,3 +57,6 @@ def test_an_engines_ranges_give_the_phases(names, tmp_path):
     rows = json.loads(wavetap("analyze", trace, "--table", "tokens", "--format", "json").stdout)
     assert {row["phase"]: row["steps"] for row in rows} == {"prefill": 1, "mixed": 1, "decode": 3}
     assert rows[-1]["median_ns"] == 1_000_000
+    rows = json.loads(wavetap("analyze", trace, "--table", "account", "--format", "json").stdout)
+    # The last range ends 100 us after its kernel, when the trace knows nothing of the GPU.
+    assert {row["part"]: row["ns_per_step"] for row in rows}["outside"] == 100_000 / 5

@@ -202,7 +202,7 @@ def _steps(analysis: Analysis) -> Rows:
 def _tokens(analysis: Analysis) -> Rows:
     for own in analysis.processes:
         for time in phase_times(own.steps):
-            yield *_who(own.process), *time
+            yield *_who(own.process), *time[:-1]
 
 
 @_table("phases", "device phase part ns_per_step")

@@ -260,7 +260,9 @@ def _steps(own: ProcessAnalysis) -> Iterator[str]:
     )
     if steps.warm_up:
         warm_up_ns = durations[: steps.warm_up].sum()
-        yield f"Warm-up: {counted(steps.warm_up, 'step')} in {duration(warm_up_ns)}."
+        # The first step lacks what came before its range, which may be most of it.
+        took = f" in {duration(warm_up_ns)}" * bool(warm_up_ns > np.median(steady))
+        yield f"Warm-up: {counted(steps.warm_up, 'step')}{took}."
     if len(outliers := np.flatnonzero(steps.is_outlier)):
         longest = outliers[np.argsort(-durations[outliers], kind="stable")[:3]]
         named = ", ".join(f"step {step} ({duration(durations[step])})" for step in longest)

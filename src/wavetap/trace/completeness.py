@@ -33,6 +33,7 @@ class Completeness:
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     # By the line that tells of each, which also names its process.
     by_notice: dict[str, list[Remark]] = field(default_factory=dict)
+    is_window: bool = False  # The user chose a span of time.
 
     def faults(self) -> list[str]:
         return [line for line, found in self.by_notice.items() if any(f.is_fault for f in found)]

@@ -109,6 +109,7 @@ class SelectableStore:
         ]
         for (process,) in self._store.rows("SELECT process FROM raw.processes"):
             self._store.completeness.outcomes.setdefault(process, Outcome()).is_narrowed = True
+        self._store.completeness.is_window = bool(window)
         for owner, link in _LINKS:
             self._execute(
                 f"""UPDATE raw.{owner} SET {link} = NULL WHERE {link} NOT NULL

@@ -33,17 +33,18 @@ def steady_windows(store: Store, steps: Mapping[int, Steps]) -> str:
 
 
 def _main_work(store: Store) -> str:
-    """It starts with the costliest kernel, unless much has run by then.
+    """It starts with the costliest kernel, unless much has run by then. A window is taken whole.
 
     Copies count only in a process without kernels, which leaves out loading and saving.
     """
+    takes_all = store.completeness.is_window
     return f"""
         WITH work AS NOT MATERIALIZED (
             SELECT *, coalesce(launch_ns, start_ns) AS call_ns, end_ns - start_ns AS gpu_ns
             FROM {gpu_work(store)}
             JOIN (SELECT process, min(kind) AS first_kind FROM {gpu_work(store)} GROUP BY 1)
                 USING (process)
-            WHERE kind <= {Kind.COMMUNICATION} OR first_kind > {Kind.COMMUNICATION}),
+            WHERE kind <= {Kind.COMMUNICATION} OR first_kind > {Kind.COMMUNICATION} OR {takes_all}),
         costliest AS (
             SELECT process, arg_max(first_ns, (total_ns, -first_ns)) AS main_ns
             FROM (SELECT process, name, sum(gpu_ns) AS total_ns, min(start_ns) AS first_ns
@@ -53,7 +54,8 @@ def _main_work(store: Store) -> str:
                    sum(gpu_ns) AS total_ns, min(start_ns) AS from_ns, max(end_ns) AS to_ns,
                    min(call_ns) AS first_ns, max(call_ns) AS last_ns
             FROM work JOIN costliest USING (process) GROUP BY process, is_main
-            QUALIFY is_main OR 2 * count(*) >= sum(count(*)) OVER (PARTITION BY process)
+            QUALIFY is_main OR {takes_all}
+                OR 2 * count(*) >= sum(count(*)) OVER (PARTITION BY process)
                 OR 10 * total_ns >= sum(total_ns) OVER (PARTITION BY process))
         SELECT process, min(from_ns), max(to_ns), min(first_ns), max(last_ns)
         FROM parts GROUP BY process"""

@@ -20,6 +20,7 @@ from wavetap.analysis.diff.series import (
     RANGE_GPU,
     STEP,
     TOTAL,
+    WHOLE_STEP,
     WORK_KINDS,
     Item,
     MeasuredRun,
@@ -118,9 +119,7 @@ def _share(side: Sequence[MeasuredRun], item: Item) -> float:
         return 100.0
     whole_ns: float = sum(run.span_ns for run in side)
     if item.kind == ACCOUNT:
-        whole_ns = sum(
-            own.total_ns for run in side for i, own in run.series.items() if i.kind == ACCOUNT
-        )
+        whole_ns = sum(own.total_ns for own in _series(side, Item(ACCOUNT, WHOLE_STEP)))
     elif item.kind in (RANGE_GPU, MODULE, OPERATOR, *WORK_KINDS):
         whole_ns = sum(own.total_ns for own in _series(side, GPU_TIME))
     share = sum(own.total_ns for own in _series(side, item)) / max(whole_ns, 1)

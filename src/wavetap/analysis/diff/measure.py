@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavetap.analysis.analyze import analyze_processes
+from wavetap.analysis.analyze import analyze_processes, merge
 from wavetap.analysis.breakdown.gpu_work import gpu_work
 from wavetap.analysis.breakdown.host_ranges import host_ranges
 from wavetap.analysis.breakdown.steps import marked_steps, require_steps
@@ -31,6 +31,7 @@ from wavetap.analysis.diff.series import (
     RANGE_GPU,
     STEP,
     TOTAL,
+    WHOLE_STEP,
     Item,
     MeasuredRun,
     Series,
@@ -38,7 +39,7 @@ from wavetap.analysis.diff.series import (
 )
 from wavetap.analysis.results import Steps
 from wavetap.analysis.scratch import make_table
-from wavetap.analysis.work.account import IDLE, account
+from wavetap.analysis.work.account import IDLE, account, step_count
 from wavetap.common.tally import Tally
 from wavetap.schema.tables import ASYNC_RANGE, MARKER
 from wavetap.trace.origins import has_origins
@@ -101,20 +102,25 @@ def measure(
         plain, tamed = (regrouped(own_times, len(calls), calls) for own_times in times)
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
         run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
-    for part, ns in _account(store, step_name).items():
-        block = np.array([ns], float)
-        spread = _HOST_CALL_NOISE if part.startswith(IDLE) else _GPU_CALL_NOISE
-        run.series[Item(ACCOUNT, part)] = Series(1, block, block, _LAUNCHING_RUN_NOISE, spread)
+    run.series |= _account(store, step_name)
     return run
 
 
-def _account(store: Store, step_name: str | None) -> Counter[str]:
-    """Of a mean step, summed over the devices. Runs without steps may differ in length."""
-    parts: Counter[str] = Counter()
-    for own in analyze_processes(store, step_name):
-        for device in own.devices if own.steps else ():
-            parts.update(account(own, device))
-    return +parts
+def _account(store: Store, step_name: str | None) -> dict[Item, Series]:
+    """Of a mean step on a mean device. Runs without steps may differ in length."""
+    stepping = [own for own in merge(analyze_processes(store, step_name)).processes if own.steps]
+    accounts = [account(own, device) for own in stepping for device in own.devices]
+    parts = sum(map(Counter, accounts), Counter[str]())
+    parts[WHOLE_STEP] = parts.total()
+    found = {}
+    for part, ns in (+parts).items():
+        is_of_host = part.startswith(IDLE) or part in ("waiting", "bubble", "outside")
+        noise = _LAUNCHING_RUN_NOISE, _HOST_CALL_NOISE if is_of_host else _GPU_CALL_NOISE
+        if part == WHOLE_STEP:
+            noise = _ELAPSED_RUN_NOISE, _HOST_CALL_NOISE / math.sqrt(min(map(step_count, stepping)))
+        block = np.array([ns / len(accounts)])
+        found[Item(ACCOUNT, part)] = Series(1, block, block, *noise)
+    return found
 
 
 def _make_fences(store: Store) -> None:

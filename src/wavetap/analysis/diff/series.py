@@ -17,6 +17,7 @@ BLOCKS = 20
 TOTAL, STEP, RANGE, RANGE_GPU = "total", "step", "range", "range_gpu"
 KERNEL, COPY, MEMSET = "kernel", "memory_copy", "memset"
 ACCOUNT, MODULE, OPERATOR = "account", "module", "operator"
+WHOLE_STEP = "whole step"  # Beside the parts of the account.
 KINDS = [TOTAL, STEP, ACCOUNT, RANGE, RANGE_GPU, MODULE, OPERATOR, KERNEL, COPY, MEMSET]
 WORK_KINDS = [KERNEL, COPY, MEMSET]
 

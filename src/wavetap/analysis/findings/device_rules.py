@@ -176,16 +176,16 @@ class _Rules(DeviceRules):
         if not self.matters(stake_ns := exposed_ns - (wait_ns or 0), COST_SHARE):
             return None
         evidence = f"For {duration(exposed_ns)} the GPU did nothing but communicate or wait for it."
+        advice = ADVICE["communication"]
         if wait_ns is None:
-            evidence += " The trace lacks the other ranks, so any of that may be a wait for them."
+            evidence += " No other rank was compared, so all of that may be a wait for a late one."
+            advice = f"First analyse all ranks together. If none is late: {advice.lower()}"
         elif wait_ns:
             evidence += f" Up to {duration(wait_ns)} of that was a wait for other ranks."
         where = _work_place(work, kernel_name(work.name)) if work.operations else idle_place(rows)
         title = "Communication is not hidden by compute"
         example = work if work.operations else rows
-        return self.finding(
-            "communication", title, stake_ns, evidence, where, ADVICE["communication"], example
-        )
+        return self.finding("communication", title, stake_ns, evidence, where, advice, example)
 
     def bubble(self) -> Finding | None:
         if not self.matters(stake_ns := self.device.bubble_ns, COST_SHARE):

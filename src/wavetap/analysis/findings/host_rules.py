@@ -141,10 +141,8 @@ class _Rules(DeviceRules):
                     " For attention over a growing cache, use a static cache, or call "
                     "torch.backends.cuda.enable_cudnn_sdp(False)."
                 )
-        finding = self.finding(
-            "compilation", f"{title} during the run", stake_ns, evidence, where, advice, rows
-        )
-        return finding._replace(stake_percent=100 * stake_ns / (self.wall_ns + total(rows)))
+        title += " during the run"
+        return self.finding("compilation", title, stake_ns, evidence, where, advice, rows)
 
     def _loader_calls(self, kind: str) -> str:
         """As PyTorch's own tools count them: on the host, and with the warm-up."""

@@ -26,8 +26,11 @@ def kernel_findings(analysis: ProcessAnalysis, device: DeviceAnalysis) -> list[F
     rules = _Rules(analysis, device)
     found = [rules.optimizer(), rules.throttling(), rules.page_faults()]
     if total(rules.idle["launch"]) < _MOST_LAUNCHING * rules.wall_ns:
-        attention = rules.attention()
-        found += [rules.precision(), rules.alignment(bool(attention)), attention, rules.chains()]
+        attention, chains = rules.attention(), rules.chains()
+        if attention and chains:
+            chains = chains._replace(shared_ns=((attention.kind, rules.scores_ns),))
+            attention = attention._replace(cause=attention.kind)
+        found += [rules.precision(), rules.alignment(bool(attention)), attention, chains]
     return [finding for finding in found if finding]
 
 
@@ -81,6 +84,7 @@ def _where(rows: Sequence[OperatorTime]) -> str:
 class _Rules(DeviceRules):
     def __init__(self, analysis: ProcessAnalysis, device: DeviceAnalysis) -> None:
         super().__init__(analysis, device)
+        self.scores_ns = 0  # Of the passes over the scores of an attention that is not fused.
         self._kernels = [r for r in device.operators if r.kind == Kind.COMPUTE and not r.is_tuning]
         self._peaks = dict(device.peaks.flops_per_second)
         # Kernels that overlap cannot gain all of their time.
@@ -171,7 +175,7 @@ class _Rules(DeviceRules):
                 and any(scores(own) in sizes for own in _tensors(row))
             )
         )
-        rows = products + passes
+        rows, self.scores_ns = products + passes, _time(passes)
         # A fused kernel skips the half that a causal mask hides.
         least_ns = sum(1e9 * (r.flops or 0) / self._peaks[str(r.unit)] for r in products) / 2
         return self._about(

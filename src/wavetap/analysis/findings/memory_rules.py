@@ -31,7 +31,7 @@ def leak_findings(analysis: ProcessAnalysis) -> Iterator[tuple[Finding, bool]]:
         noun = "tensor" if use.has_tensors else "allocation"
         evidence = (
             f"{counted(count, noun)} of {amount(grown)} in all, made throughout the run, "
-            "were still held at its end."
+            "were still held after its work had ended."
         )
         if steps := analysis.steps:
             per_step = grown / (len(steps.end_ns) - steps.warm_up)
@@ -76,7 +76,12 @@ def failure_findings(analysis: ProcessAnalysis) -> Iterator[Finding]:
         )
         if use.live_at_failure:
             evidence += f" The most: {largest_blocks(use.live_at_failure[:3])}."
-        advice = "Lower the batch size, keep fewer activations (checkpointing), or use 16 bits."
+        units = {row.unit for device in analysis.devices for row in device.operators}
+        advice = "Lower the batch size, or keep fewer activations (checkpointing)."
+        advice += " Try 16 bits." * (not units & {"matrix16", "matrix8", "matrix4"})
+        if (elsewhere := (use.capacity_bytes or 0) - failure.reserved_bytes) >= failure.bytes:
+            evidence += f" PyTorch could not get the other {amount(elsewhere)}."
+            advice = f"Look for other processes on this GPU, or a cap on PyTorch's share. {advice}"
         if unused >= max(failure.bytes, _FRAGMENTED * failure.reserved_bytes):
             advice = (
                 "The room is there, in pieces. Set PYTORCH_ALLOC_CONF=expandable_segments:True."

@@ -1,5 +1,6 @@
 """Gathers what the rules find, makes one of what several processes share, and ranks it."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +9,7 @@ from wavetap.analysis.findings.hang_rules import hang_findings
 from wavetap.analysis.findings.host_rules import Workers, host_findings
 from wavetap.analysis.findings.kernel_rules import kernel_findings
 from wavetap.analysis.findings.memory_rules import failure_findings, leak_findings
-from wavetap.analysis.findings.run_rules import outlier_findings, rank_findings
+from wavetap.analysis.findings.run_rules import OF_COMMUNICATION, outlier_findings, rank_findings
 from wavetap.analysis.findings.stakes import idle_for
 from wavetap.analysis.results import Analysis, Finding, ProcessAnalysis, RankWaits
 from wavetap.analysis.wording import SERIALISED, duration
@@ -89,6 +90,10 @@ def _with_overlaps(ranked: list[Finding]) -> list[Finding]:
     for one, other, shared_ns in _sharers(ranked):
         shared[one][other] += shared_ns
         shared[other][one] += shared_ns
+    for (one, late), (other, cause) in itertools.product(enumerate(ranked), repeat=2):
+        is_its_own = cause.process == late.process and cause is not late and not cause.others
+        if late.kind == "straggler" and is_its_own and cause.kind not in OF_COMMUNICATION:
+            shared[one][other] = shared[other][one] = min(late.stake_ns, cause.stake_ns)
     for own, partners in shared.items():
         stake_ns = ranked[own].stake_ns
         if parts := [

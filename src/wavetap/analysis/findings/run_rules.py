@@ -31,6 +31,8 @@ from wavetap.analysis.wording import (
     shortened,
 )
 
+OF_COMMUNICATION = "communication", "pipeline_bubble"  # These make no rank late.
+
 
 def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> Iterator[Finding]:
     # A step in which recording was paused looks slow.
@@ -159,7 +161,7 @@ def _why_late(
 
     shared = {finding.title for finding in findings if finding.process != late.process}
     own = [f for f in findings if f.process == late.process and f.title not in shared]
-    own = [f for f in own if f.kind not in ("communication", "pipeline_bubble")]
+    own = [f for f in own if f.kind not in OF_COMMUNICATION]
     if own:
         titles = [f.title for f in sorted(own, key=lambda finding: -finding.stake_ns)[:2]]
         return f" On that rank alone: {'; '.join(t[0].lower() + t[1:] for t in titles)}."

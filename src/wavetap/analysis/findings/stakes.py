@@ -23,7 +23,7 @@ _CAUSE_OF_WORK = {"communication": "collective", "copies": "copy", "pageable_cop
 
 
 def judged_time(device: DeviceAnalysis) -> int:
-    """What shares are of: the time after the warm-up, less start-up, compiling and pauses."""
+    """What stakes are judged by: the time after the warm-up, less start-up, compiling, pauses."""
     return max(device.steady.wall_ns - idle_for(device, *SET_APART), 1)
 
 
@@ -87,8 +87,9 @@ class DeviceRules:
             example, cause = usual_gap(source), source[0].cause
             for row in source:
                 shared.update({row.holder: row.idle_ns} if row.holder else {})
+        percent = 100 * stake_ns / (self.wall_ns + idle_for(self.device, "compilation"))
         return Finding(
-            *(kind, title, stake_ns, 100 * stake_ns / self.wall_ns, evidence, where, advice),
+            *(kind, title, stake_ns, percent, evidence, where, advice),
             *(self.analysis.process, self.device.device, *example),
             cause=cause,
             shared_ns=tuple(sorted(shared.items())),

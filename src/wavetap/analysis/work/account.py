@@ -24,6 +24,7 @@ PARTS = {
     "waiting": "waiting for other ranks",
     "bubble": "waiting for other stages of the pipeline",
     "copies": "copies",
+    "outside": "before the first recorded GPU work, or after the last",
 }
 
 
@@ -60,8 +61,8 @@ def account(analysis: ProcessAnalysis, device: DeviceAnalysis) -> dict[str, int]
     idle: Counter[str] = Counter()
     for row in device.idle:
         idle[row.cause] += row.idle_ns * row.is_steady
-    if steps := analysis.steps:  # They may begin before the device's first work, or end after.
-        idle["unknown"] += int(steps.duration_ns[steps.warm_up :].sum()) - steady.wall_ns
+    if steps := analysis.steps:  # The GPU may have been busy then, with work from before the trace.
+        parts["outside"] = int(steps.duration_ns[steps.warm_up :].sum()) - steady.wall_ns
     parts |= {IDLE + cause: idle_ns for cause, idle_ns in idle.most_common()}
     reached = [round(ns / step_count(analysis)) for ns in itertools.accumulate(parts.values())]
     lengths = (end - start for start, end in itertools.pairwise([0, *reached]))

@@ -24,6 +24,7 @@ class PhaseTime(NamedTuple):
     p99_ns: int
     gpu_ns: int  # Of a mean step.
     is_warm_up: bool  # The run has none later.
+    start_ns: int  # Of the first.
 
 
 def phase_times(steps: Steps | None) -> Iterator[PhaseTime]:
@@ -36,9 +37,12 @@ def phase_times(steps: Steps | None) -> Iterator[PhaseTime]:
         is_warm_up = not (is_own & is_later).any()
         is_own &= is_later | is_warm_up
         start_ns = steps.start_ns if phase == DECODE else steps.first_launch_ns
-        lengths = (steps.end_ns - np.maximum(start_ns, steps.start_ns))[is_own]
+        start_ns = np.maximum(start_ns, steps.start_ns)[is_own]
+        lengths = steps.end_ns[is_own] - start_ns
         figures = lengths.mean(), *np.percentile(lengths, _PERCENTILES), steps.gpu_ns[is_own].mean()
-        yield PhaseTime._make([phase, len(lengths), *map(round, figures), is_warm_up])
+        yield PhaseTime._make(
+            [phase, len(lengths), *map(round, figures), is_warm_up, int(start_ns[0])]
+        )
 
 
 def phase_account(time: PhaseTime, device: DeviceAnalysis) -> dict[str, int]:
@@ -52,5 +56,7 @@ def phase_account(time: PhaseTime, device: DeviceAnalysis) -> dict[str, int]:
     parts = split_kernels(rows, kinds[Kind.COMPUTE] * scale if rows else busy_ns)
     parts["communication"] = kinds[Kind.COMMUNICATION] * scale
     parts["copies"] = kinds[Kind.PAGEABLE_COPY] * scale
+    before_ns = (device.whole.start_ns - time.start_ns) / time.steps
+    parts["outside"] = min(before_ns, time.mean_ns - busy_ns)
     rounded = {part: int(ns) for part, ns in parts.items() if ns >= 1}
     return rounded | {"idle": time.mean_ns - sum(rounded.values())}

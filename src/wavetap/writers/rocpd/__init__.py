@@ -29,7 +29,3 @@ def write_database(store: Store, path: Path, show_progress: bool) -> None:
         database.create_views()
     if count := store.value("SELECT sum(count) FROM raw.pc_samples"):
         store.notice(f"PC samples left out, because rocpd has no table for them: {count:,}")
-    for table in ("host_samples", "tensors"):
-        if count := store.value(f"SELECT count(*) FROM raw.{table}"):
-            what = table.replace("_", " ")
-            store.notice(f"{what} left out, because rocpd has no table for them: {count:,}")
