@@ -51,6 +51,7 @@ def share(rows, is_counted):
         *["gpt_chains", "vision_starved"],
     ],
 )
+@pytest.mark.soak_after(4)
 def test_the_flaw_is_on_top_and_its_cure_gains_what_is_at_stake(job, name):
     run, flaw = job(name), name.partition("_")[2]
     top, (kind, place) = run.analysis.findings[0], FLAWS["FLAWS"][flaw]

@@ -76,7 +76,7 @@ def test_inside_a_shell(outer, command, status, tmp_path):
 
 ON_A_TERMINAL = """
 import os, signal, sys
-signal.signal(signal.SIGINT, lambda *_: print("interrupt", "handled", flush=True))
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupt " + b"handled"))
 signal.signal(signal.SIGTSTP, getattr(signal, sys.argv[1]))
 is_ours = all(map(os.isatty, (0, 1, 2))) and os.tcgetpgrp(0) == os.getpgrp()
 print("foreground", is_ours, flush=True)
