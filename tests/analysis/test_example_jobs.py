@@ -134,6 +134,7 @@ def test_the_peak_is_pytorchs_and_the_tensor_has_its_own_line(job, name, kind, w
     assert sum(row["bytes"] for row in live) == use["peak_bytes"]
 
 
+@pytest.mark.soak
 def test_the_overview_leads_with_the_account_and_diff_finds_the_module(job):
     odd, other = job("gpt_odd").capture, job("gpt_leak").capture
     said = " ".join(wavetap("analyze", odd).stdout.split())

@@ -36,7 +36,6 @@ def empty(*sizes):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.soak_after(3)
 def test_products_and_convolutions_count_as_pytorch_does(seed):
     pick = random.Random(seed).randint
     b, m, k, n = (pick(1, 40) for _ in range(4))

@@ -78,6 +78,7 @@ def flawed(stand_in, directory, *words):
     return record(directory, *command, options=["--cupti", stand_in], env=env)
 
 
+@pytest.mark.soak
 def test_a_real_loaders_workers_are_sampled_and_named(stand_in, tmp_path):
     recording = flawed(stand_in, tmp_path, "--flaw", "starved", "--steps", 12)
     top = analysis_of(recording.capture).findings[0]

@@ -4,12 +4,14 @@ import json
 import sys
 from collections import Counter
 
+import pytest
 from support.attribution import marked_lines, stacks
 from support.commands import PROGRAMS, record
 
 PROGRAM = PROGRAMS / "attribution/operators.py"
 
 
+@pytest.mark.soak
 def test_operators_lines_and_ranges_of_an_unchanged_program(stand_in, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.customised = True")
     recording = record(

@@ -118,7 +118,7 @@ def test_a_capture_and_its_export_are_one_run_and_the_same(tmp_path):
 
 @pytest.mark.parametrize("form", ["rocpd", "parquet", "csv"])
 @pytest.mark.parametrize("name", ["a", "z"])
-@pytest.mark.soak_after(1)
+@pytest.mark.soak
 def test_a_part_of_a_run_beside_it_is_no_second_run(form, name, base, tmp_path):
     whole = tmp_path / "side"
     wavetap("convert", base, "-f", "parquet", "-d", whole, "-o", "m")

@@ -38,7 +38,7 @@ def contents(directory):
         ("rocpd merge -d . -i", "merged"),
     ],
 )
-@pytest.mark.soak_after(2)
+@pytest.mark.soak_after(1)
 def test_another_traces_files_move_aside_together(words, name, traces, tmp_path):
     wavetap(*words.split(), traces[0], cwd=tmp_path)
     first = contents(tmp_path)

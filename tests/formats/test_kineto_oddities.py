@@ -194,7 +194,7 @@ def test_an_overlong_kernel_counts_until_the_next(overlong, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.soak_after(1)
+@pytest.mark.soak
 def test_memory_in_use_is_pytorchs_own_total(seed, tmp_path):
     chance, events = random.Random(seed), steps(3)
     live = {address: chance.randrange(1, 1 << 30) for address in range(1, 20)}  # From before.

@@ -44,6 +44,7 @@ def answers(capture, stem):
         return files, (list(summarise(store)), check(store), tables)
 
 
+@pytest.mark.soak
 def test_answers_and_exports_are_the_same_and_no_file_stays(tmp_path, monkeypatch):
     (scratch := tmp_path / "it's scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))

@@ -47,7 +47,7 @@ def test_one_rank_or_all_are_no_problem(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["rocpd", "parquet"])
-@pytest.mark.soak_after(1)
+@pytest.mark.soak
 def test_exports_know_which_ranks_belong(form, tmp_path):
     *others, last = pytorch_job(tmp_path / "job", range(4), 4)
     wavetap("convert", *others, "-f", form, "-d", tmp_path / "short")

@@ -86,7 +86,7 @@ def test_parts_merge_into_the_summary_of_the_whole(tmp_path):
 
 
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("cuda/*.tar.xz")), ids=lambda p: p.name)
-@pytest.mark.soak_after(10)
+@pytest.mark.soak_after(4)
 def test_staged_rows_give_what_the_database_gives(archive, tmp_path):
     capture = saved_run(archive.name.removesuffix(".tar.xz"), tmp_path).capture
     with closing(read_inputs([capture])) as store:

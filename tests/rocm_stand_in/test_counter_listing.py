@@ -16,6 +16,7 @@ def ask(rocm, tmp_path_factory):
     return lambda line, status=0: wavetap(*line.split(), env=variables, status=status)
 
 
+@pytest.mark.soak
 def test_the_list_names_each_counter_once_for_gpus_that_are_alike(ask):
     lines = ask("avail --pmc").stdout.splitlines()
     assert lines[0] == f"AMD GPUs 0, 1 (gfx942): {len(COUNTERS)} counters"

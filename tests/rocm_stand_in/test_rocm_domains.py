@@ -111,7 +111,7 @@ def either(request):
 
 
 @pytest.mark.parametrize("option", DOMAINS_OF_OPTION)
-@pytest.mark.soak_after(9)
+@pytest.mark.soak_after(4)
 def test_an_option_records_its_domains_and_no_other(option, rocm):
     recording = rocm.replay(stream("newest"), SCENES, f"--{option.replace('_', '-')}-trace")
     assert events(recording) == events_of(DOMAINS_OF_OPTION[option])
