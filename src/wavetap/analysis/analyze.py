@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from wavetap.analysis.breakdown.compilations import Compilations, find_compilations
 from wavetap.analysis.breakdown.device_time import break_down
@@ -52,11 +52,16 @@ def analyze(store: Store, step: str | None = None) -> Analysis:
 
 
 def analyze_processes(
-    store: Store, step: str | None = None, files: int | None = None, is_whole: bool = True
+    store: Store,
+    step: str | None = None,
+    files: int | None = None,
+    is_whole: bool = True,
+    choose: Callable[[Steps], Steps] = lambda steps: steps,
 ) -> list[ProcessAnalysis]:
     """`files` is how many hold the trace's processes, also those that are not in this store."""
     compilations = find_compilations(store)
     steps = find_steps(store, step, files, compilations)
+    steps = {process: choose(own) for process, own in steps.items()}
     add_phases(store, steps, compilations)
     windows = steady_windows(store, steps)
     breakdowns = break_down(store, windows)

@@ -5,8 +5,8 @@ and given to `analyze.merge`.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -176,6 +176,13 @@ class Steps:
     is_outlier: NDArray[np.bool_]
     first_launch_ns: Integers
     phases: NDArray[np.str_] | None = None  # Of a language model's steps.
+
+    def within(self, kept: range) -> "Steps":
+        """Those before it count as warm-up."""
+        cut: dict[str, Any] = {
+            name: own[: kept.stop] for name, own in vars(self).items() if np.ndim(own)
+        }
+        return replace(self, **cut, warm_up=kept.start)
 
     @property
     def duration_ns(self) -> Integers:

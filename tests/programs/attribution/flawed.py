@@ -21,6 +21,10 @@ def collate(samples):
 
 def augment():
     time.sleep(0.008)
+    # A thread that mostly sleeps gets its processor at once, whoever else wants it.
+    end = time.thread_time() + 0.01 * (planted.flaw == "cpu")
+    while time.thread_time() < end:
+        sum(range(1000))
 
 
 def forward(batch):

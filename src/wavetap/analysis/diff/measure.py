@@ -102,13 +102,16 @@ def measure(
         plain, tamed = (regrouped(own_times, len(calls), calls) for own_times in times)
         noise = _assumed_noise(kind, calls.sum(), plain.sum(), name in launching, idle_share)
         run.series[Item(kind, store.texts[name])] = Series(calls.sum(), plain, tamed, *noise)
-    run.series |= _account(store, step_name)
+    run.series |= _account(store, step_name, kept)
     return run
 
 
-def _account(store: Store, step_name: str | None) -> dict[Item, Series]:
+def _account(store: Store, step_name: str | None, kept: Mapping[str, range]) -> dict[Item, Series]:
     """Of a mean step on a mean device. Runs without steps may differ in length."""
-    stepping = [own for own in merge(analyze_processes(store, step_name)).processes if own.steps]
+    processes = analyze_processes(
+        store, step_name, choose=lambda steps: steps.within(compared_steps(steps, kept))
+    )
+    stepping = [own for own in merge(processes).processes if own.steps]
     accounts = [account(own, device) for own in stepping for device in own.devices]
     parts = sum(map(Counter, accounts), Counter[str]())
     parts[WHOLE_STEP] = parts.total()
