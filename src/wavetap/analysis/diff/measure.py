@@ -115,9 +115,10 @@ def _account(store: Store, step_name: str | None, kept: Mapping[str, range]) -> 
     accounts = [account(own, device) for own in stepping for device in own.devices]
     parts = sum(map(Counter, accounts), Counter[str]())
     parts[WHOLE_STEP] = parts.total()
+    del parts["outside"]  # It tells where a recording was cut, not what the program did.
     found = {}
     for part, ns in (+parts).items():
-        is_of_host = part.startswith(IDLE) or part in ("waiting", "bubble", "outside")
+        is_of_host = part.startswith(IDLE) or part in ("waiting", "bubble")
         noise = _LAUNCHING_RUN_NOISE, _HOST_CALL_NOISE if is_of_host else _GPU_CALL_NOISE
         if part == WHOLE_STEP:
             noise = _ELAPSED_RUN_NOISE, _HOST_CALL_NOISE / math.sqrt(min(map(step_count, stepping)))

@@ -48,7 +48,7 @@ def operator_times(
     peaks: Mapping[Devices, Peaks],
     steps: Mapping[int, Steps],
 ) -> dict[Devices, list[OperatorTime]]:
-    """Empty for a trace that names no operator."""
+    """Empty for a device whose work names no operator, line or module."""
     steady = _steady(store, windows)
     ranges = classify_names(
         store,
@@ -96,7 +96,9 @@ def operator_times(
         )
         found[process, device].append(OperatorTime(*place, *figures[:4]))
     return {
-        key: _with_limits(_with_loss(own), peaks.get(key, NO_PEAKS)) for key, own in found.items()
+        key: _with_limits(_with_loss(own), peaks.get(key, NO_PEAKS))
+        for key, own in found.items()
+        if any(row.operator or row.line or row.module not in (None, COMMUNICATION) for row in own)
     }
 
 
