@@ -11,8 +11,8 @@ from wavetap.analysis.diff.estimate import NOISY_MACHINE, QUIET_MACHINE, estimat
 from wavetap.analysis.diff.lengths import with_like_calls
 from wavetap.analysis.diff.series import (
     ACCOUNT,
+    GATED_KINDS,
     GPU_TIME,
-    KERNEL,
     KINDS,
     MODULE,
     OPERATOR,
@@ -69,9 +69,7 @@ class Comparison(NamedTuple):
 
 
 def _can_fail(kind: str, share_percent: float) -> bool:
-    return kind == TOTAL or (
-        kind in (STEP, RANGE, RANGE_GPU, KERNEL) and share_percent >= LEAST_SHARE_PERCENT
-    )
+    return kind == TOTAL or (kind in GATED_KINDS and share_percent >= LEAST_SHARE_PERCENT)
 
 
 def compare(

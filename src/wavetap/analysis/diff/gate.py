@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wavetap.analysis.diff.compare import Comparison, Difference
-from wavetap.analysis.diff.series import KERNEL, RANGE, RANGE_GPU, STEP, WORK_KINDS, MeasuredRun
+from wavetap.analysis.diff.series import (
+    GATED_KINDS,
+    WORK_KINDS,
+    MeasuredRun,
+)
 from wavetap.analysis.wording import shortened
 
 # A run that is cut to fewer steps than this says too little about the rest.
@@ -58,7 +62,7 @@ def mismatches(
         status = max(run.failure_status for run in runs)
         yield f"the program ended with status {status} in only some of the runs"
     matched = (row for row in comparison.differences if row.change_percent is not None)
-    if not any(row.kind in (STEP, RANGE, RANGE_GPU, KERNEL) for row in matched):
+    if not any(row.kind in GATED_KINDS for row in matched):
         yield "no kernel or range has the same name on both sides"
 
 

@@ -19,6 +19,7 @@ KERNEL, COPY, MEMSET = "kernel", "memory_copy", "memset"
 ACCOUNT, MODULE, OPERATOR = "account", "module", "operator"
 WHOLE_STEP = "whole step"  # Beside the parts of the account.
 KINDS = [TOTAL, STEP, ACCOUNT, RANGE, RANGE_GPU, MODULE, OPERATOR, KERNEL, COPY, MEMSET]
+GATED_KINDS = STEP, RANGE, RANGE_GPU, KERNEL  # Beside the totals, these can fail the gate.
 WORK_KINDS = [KERNEL, COPY, MEMSET]
 
 
