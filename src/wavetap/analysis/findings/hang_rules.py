@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from wavetap.analysis.findings.functions import hot_functions, listed
-from wavetap.analysis.results import FATAL, Finding, ProcessAnalysis, Unfinished
+from wavetap.analysis.results import Finding, ProcessAnalysis, Unfinished
 from wavetap.analysis.wording import duration, process_name
 from wavetap.trace.processes import Process
 
@@ -57,6 +57,4 @@ def hang_findings(processes: Sequence[ProcessAnalysis]) -> Iterator[Finding]:
             "same, check the network, and any rank that the trace lacks."
         )
     about = (causes or next(iter(waiting.values())))[0].process
-    yield Finding(
-        "hang", title, 0, 0.0, evidence, where, advice, about, None, None, None, weight_ns=FATAL
-    )
+    yield Finding("hang", title, 0, 0.0, evidence, where, advice, about, None, None, None)

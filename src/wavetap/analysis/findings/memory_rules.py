@@ -6,6 +6,7 @@ from wavetap.analysis.findings.places import blocks_place, largest_blocks
 from wavetap.analysis.findings.stakes import COST_SHARE, judged_time
 from wavetap.analysis.results import FATAL, Blocks, Finding, ProcessAnalysis
 from wavetap.analysis.wording import amount, counted
+from wavetap.analysis.work.account import step_count
 
 _LEAST_LEAK_BYTES = 8 << 20
 # A pool that is settling grows less and less. A leak adds about a quarter in each quarter.
@@ -33,8 +34,8 @@ def leak_findings(analysis: ProcessAnalysis) -> Iterator[tuple[Finding, bool]]:
             f"{counted(count, noun)} of {amount(grown)} in all, made throughout the run, "
             "were still held after its work had ended."
         )
-        if steps := analysis.steps:
-            per_step = grown / (len(steps.end_ns) - steps.warm_up)
+        if analysis.steps:
+            per_step = grown / step_count(analysis)
             evidence += f" That is {amount(per_step)} a step"
             if use.capacity_bytes and use.capacity_bytes > use.peak_bytes:
                 left = int((use.capacity_bytes - use.peak_bytes) / per_step)
