@@ -42,25 +42,18 @@ def main(settings: Settings) -> None:
     times = medians(cases, rounds, "ms a launch")
     verdict("wavetap over ncu", times["wavetap"] / times["ncu"], at_most=1)
 
-    # A single launch is our worst case, since ncu measures all and we three.
-    for launches in (1, 5):
+    def diagnosis() -> float:
+        recorded = cost(*recording("--pmc-preset", "diagnose"), flaws)
+        return recorded.wall_seconds + cost(*WAVETAP, "counters", "--verdicts", output).wall_seconds
 
-        def diagnosis(launches: int = launches) -> float:
-            recorded = cost(*recording("--pmc-preset", "diagnose"), flaws, launches)
-            return (
-                recorded.wall_seconds
-                + cost(*WAVETAP, "counters", "--verdicts", output).wall_seconds
-            )
-
-        print(f"Diagnosing 14 kernels, with {launches} of each")
-        cases = {
-            "wavetap, to the verdicts": diagnosis,
-            "ncu --set full": lambda n=launches: (
-                cost("ncu", "--set", "full", flaws, n).wall_seconds
-            ),
-        }
-        ours, theirs = medians(cases, rounds, "s").values()
-        # A run that could read no counters is quick too.
-        if "bank_conflicts:" not in run(*WAVETAP, "counters", "--verdicts", output):
-            raise Failed("the diagnosis did not find the bank conflicts")
-        verdict(f"wavetap over ncu, with {launches} of each", ours / theirs, at_most=0.25)
+    # That is our worst case, since ncu measures every launch and we three.
+    print("Diagnosing 14 kernels, with one launch of each")
+    cases = {
+        "wavetap, to the verdicts": diagnosis,
+        "ncu --set full": lambda: cost("ncu", "--set", "full", flaws).wall_seconds,
+    }
+    ours, theirs = medians(cases, rounds, "s").values()
+    # A run that could read no counters is quick too.
+    if "bank_conflicts:" not in run(*WAVETAP, "counters", "--verdicts", output):
+        raise Failed("the diagnosis did not find the bank conflicts")
+    verdict("wavetap over ncu", ours / theirs, at_most=0.25)

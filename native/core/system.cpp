@@ -7,13 +7,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <memory>
+
 namespace wavetap {
 namespace {
 
 constexpr int kWriteSignals[] = {SIGXFSZ, SIGPIPE};
 
 void* run_job(void* work) {
-  reinterpret_cast<void (*)()>(work)();
+  std::unique_ptr<std::function<void()>> owned(static_cast<std::function<void()>*>(work));
+  (*owned)();
   return nullptr;
 }
 
@@ -50,10 +53,11 @@ bool has_first_standard_error() {
   return is_open && now.st_dev == first.st_dev && now.st_ino == first.st_ino;
 }
 
-bool run_in_background(void (*work)()) {
+bool run_in_background(std::function<void()> work) {
   Uninterrupted signals_blocked;
   pthread_t thread;
-  if (pthread_create(&thread, nullptr, run_job, reinterpret_cast<void*>(work)) != 0) return false;
+  auto* job = new std::function<void()>(std::move(work));
+  if (pthread_create(&thread, nullptr, run_job, job) != 0) return delete job, false;
   // From here, since `wavetap attach` may look for the name before the thread has first run.
   pthread_setname_np(thread, "wavetap");
   return pthread_detach(thread) == 0;

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace wavetap {
@@ -21,7 +22,7 @@ std::string read_file(const std::string& path);
 bool has_first_standard_error();
 
 // Calls `work` on a new thread that takes no signals. False if there can be none.
-bool run_in_background(void (*work)());
+bool run_in_background(std::function<void()> work);
 
 class KeepErrno {
  public:

@@ -56,7 +56,6 @@ Record device_work(const Activity& activity) {
 EventId store_kernel(ThreadLog& log, const CUpti_ActivityKernel9& kernel) {
   std::optional<dispatches::Dispatch> measured = dispatches::find(kernel.correlationId);
   if (measured && measured->has_row) return 0;
-  whole_graphs::note_node(kernel);
   auto record = device_work<format::Kernel>(kernel);
   record.name = log.intern(kernel.name);
   record.dispatch_id = measured ? measured->id : kernel.gridId;

@@ -97,7 +97,8 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 }
 
 Heard wanted_calls(const Backend& self) {
-  if (!self.tracing) return attribution::graphs::is_capturing() ? Heard::kAll : Heard::kNothing;
+  if (!self.tracing && attribution::graphs::is_capturing()) return Heard::kAll;
+  if (!self.tracing) return whole_graphs::are_on() ? Heard::kReplays : Heard::kNothing;
   return !attribution::wants_stacks   ? Heard::kReplays
          : attribution::bursts::is_on ? Heard::kAll
                                       : Heard::kWaits;
@@ -151,24 +152,6 @@ void note_managed_memory() {
   recording_switch::with_lock(trace_managed_memory);
 }
 
-void trace_whole_graphs() {
-  const Backend& self = *backend;
-  if (!whole_graphs::are_on()) return;
-  bool on = self.tracing;
-  CUptiResult result = (on ? self.cupti.cuptiActivityEnable
-                           : self.cupti.cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
-  if (on && result)
-    notice("graphs are not timed whole: CUPTI answered " + self.cupti.describe(result) + ".");
-}
-
-// The program's own profiler must see the nodes, and the switch may disturb a capture.
-void note_replay(const void* arguments) {
-  bool may_switch = !sharing::is_guest_tracing() && !attribution::graphs::is_capturing();
-  if (arguments && whole_graphs::note_replay(*static_cast<void* const*>(arguments), may_switch)) {
-    recording_switch::with_lock(trace_whole_graphs);
-  }
-}
-
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
@@ -196,9 +179,8 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
       note_managed_memory();
     }
   }
-  if (self.tracing && domain == CUPTI_CB_DOMAIN_DRIVER_API && call.callbackSite == CUPTI_API_EXIT &&
-      self.calls.load()->driver.graph_step(id) == attribution::graphs::Step::kReplay) {
-    note_replay(call.functionParams);
+  if (self.has_begun && domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+    whole_graphs::on_call(self.calls.load()->driver.graph_step(id), call, self.tracing);
   }
   if (self.has_begun && call.callbackSite == CUPTI_API_EXIT &&
       leave_call(*self.calls, domain, id, call)) {
@@ -213,7 +195,6 @@ void flush() {
   renew_heard_calls();
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
-  whole_graphs::tell_if_missing(false);
   if (Hardware* hardware = self.hardware) hardware->flush();
   if (self.is_priming && self.records.has_seen_call) recording_switch::tell_listener();
 }
@@ -257,7 +238,6 @@ void set_tracing(bool on) {
   bool is_change = self.tracing.exchange(on) != on;
   hear_work_calls(self);
   if (!is_change) return;
-  trace_whole_graphs();
   trace_managed_memory();
   auto check = [&](const std::string& what, CUptiResult result) {
     if (on && result != CUPTI_SUCCESS) {
@@ -295,13 +275,7 @@ CUptiResult set_up_cupti() {
   return cupti.cuptiActivityRegisterCallbacks(lend_buffer, drain_buffer);
 }
 
-void before_guest_traces() {
-  backend.load()->records.mark_before_guest();
-  static std::atomic<bool> has_told;
-  if (whole_graphs::are_on() && !has_told.exchange(true)) {
-    notice("the program's own profiler sees no kernels inside graphs: run without --whole-graphs.");
-  }
-}
+void before_guest_traces() { backend.load()->records.mark_before_guest(); }
 
 // Loads CUPTI only now, so that a dormant program runs without it.
 bool open_backend() {
@@ -391,11 +365,11 @@ void end(bool at_exit) {
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.
     recording_switch::with_lock([] { set_tracing(false); });
+    whole_graphs::stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   }
   count_dropped_records();
-  whole_graphs::tell_if_missing(true);
   if (!has_all_back() && !sharing::is_guest_tracing()) {
     notice(
         "GPU work may be missing: another profiler in the program took over CUPTI. Turn that one "

@@ -72,7 +72,10 @@ std::string CounterMeter::begin(const Launch& launch, size_t group) {
   metrics_ = metrics_for(attempt, launch, group);
   if (!metrics_) return refusal(attempt);
   if (metrics_->names.empty()) return kUnknown;
-  session_.emplace(profiler_, attempt, *metrics_, launch.context);
+  if (!session_ || session_->context != launch.context || &session_->metrics != metrics_) {
+    session_.emplace(profiler_, attempt, launch.context, *metrics_);
+  }
+  session_->start(attempt);
   if (!attempt) return session_.reset(), refusal(attempt);
 
   failures_in_a_row_ = 0;
@@ -87,7 +90,7 @@ void CounterMeter::end(const Launch& launch, bool has_run) {
   Attempt attempt;
   std::vector<double> values = session_->finish(attempt);
   size_t seen = session_->kernels_seen;
-  session_.reset();
+  if (values.empty()) session_.reset();  // Who knows what state it is in.
   profiler_.after_use();
   if (!has_run) {
     if (Writer log; log) log->retract(row_);
@@ -119,6 +122,12 @@ void CounterMeter::leave_out(const Launch& launch, size_t group, const std::stri
   if (Writer log; log) {
     for (const std::string& name : asked_for(group)) store_value(*log, launch, name, 0, reason);
   }
+}
+
+void CounterMeter::release(CUcontext context) {
+  if (!session_ || (context && context != session_->context)) return;
+  session_.reset();
+  profiler_.after_use();
 }
 
 // CUPTI does not trace a kernel that it measures. This one starts at its launch, and lasts as long

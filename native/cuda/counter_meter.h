@@ -18,6 +18,8 @@ class CounterMeter : public Meter {
   std::string begin(const Launch& launch, size_t group) override;
   void end(const Launch& launch, bool has_run) override;
   void leave_out(const Launch& launch, size_t group, const std::string& reason) override;
+  void release(CUcontext context) override;
+  CUcontext kept_context() const override { return session_ ? session_->context : nullptr; }
 
  private:
   const CounterGroup& asked_for(size_t group) const { return groups_[group % groups_.size()]; }
@@ -31,9 +33,9 @@ class CounterMeter : public Meter {
   std::map<size_t, std::unique_ptr<MetricSet>> sets_;
   int failures_in_a_row_ = 0;
   std::string last_reason_;
+  std::optional<RangeSession> session_;
 
   // Of the launch that is being measured.
-  std::optional<RangeSession> session_;
   MetricSet* metrics_ = nullptr;
   uint64_t start_ns_ = 0;
   EventId row_ = 0;

@@ -11,12 +11,13 @@ namespace wavetap::cuda {
 namespace {
 
 constexpr uint64_t kDefaultIntervalNs = 100'000;
-// Room for this long, which is several flushes. Samples that find the data full are lost.
+constexpr std::chrono::milliseconds kReadingPeriod{100};
+// Room for this long, which is several readings. Samples that find the data full are lost.
 constexpr uint64_t kRoomNs = 500'000'000;
 constexpr uint64_t kFewestSamples = 256, kMostSamples = 32'768;
 // CUPTI does not say. A few metrics take about 7 KiB.
 constexpr size_t kBytesInSample = 16 << 10, kLeastBufferBytes = 64 << 20;
-// Reading may take half of the flushing thread's time.
+// Reading may take half of the time.
 constexpr uint64_t kHeadroom = 2, kTrialRoom = 1024;
 constexpr int kMostFailures = 10;
 constexpr int64_t kClockSlackNs = 50'000'000;
@@ -86,22 +87,22 @@ void CounterStream::open() {
 }
 
 // CUPTI takes tens of microseconds of the host's time for each sample. If they come faster, each
-// flush finds more than the last, and a buffer of any size overflows.
+// reading finds more than the last, and a buffer of any size overflows.
 void CounterStream::choose_interval(Attempt& attempt) {
   uint64_t asked = interval_;
   interval_ = kDefaultIntervalNs;
   begin(attempt, kTrialRoom);
   if (!attempt) return;
-  // A flush, too, finds a fifth of the room in use, and clears all of it.
+  // A reading, too, finds a fifth of the room in use, and clears all of it.
   std::this_thread::sleep_for(
       std::chrono::nanoseconds(interval_ / cycles_or_ns(1) * kTrialRoom / 5));
   halt();
   uint64_t began_ns = system_time_ns();
   decode(true);
   uint64_t each_ns = (system_time_ns() - began_ns) / std::max(samples_seen_, kTrialRoom / 50);
-  uint64_t least_ns = std::max(kHeadroom * each_ns * open_streams_, kRoomNs / kMostSamples);
+  uint64_t least_ns = std::clamp(kHeadroom * each_ns, kRoomNs / kMostSamples, kDefaultIntervalNs);
   close();
-  interval_ = std::max(asked, (cycles_or_ns(least_ns) / 1000 + 1) * 1000);
+  interval_ = std::max(asked, (cycles_or_ns(least_ns) + 999) / 1000 * 1000);
   if (interval_ == asked) return;
   notice_once("streamed counters come every " + std::to_string(interval_) + " cycles and not " +
               std::to_string(asked) + ", since this host cannot read them faster.");
@@ -112,7 +113,6 @@ void CounterStream::begin(Attempt& attempt, uint64_t samples) {
   enable.deviceIndex = gpu_;
   if (!attempt(profiler_.cuptiPmSamplingEnable, enable)) return;
   object_ = enable.pPmSamplingObject;
-  ++open_streams_;
 
   PARAMETERS(config, SetConfig, triggerMode);
   if (profiler_.cupti.version >= kVersionWithAppendMode) {
@@ -147,10 +147,7 @@ void CounterStream::halt() {
 
 void CounterStream::close() {
   PARAMETERS(disable, Disable, pPmSamplingObject);
-  if (object_) {
-    Attempt()(profiler_.cuptiPmSamplingDisable, disable);
-    --open_streams_;
-  }
+  if (object_) Attempt()(profiler_.cuptiPmSamplingDisable, disable);
   object_ = nullptr;
   data_ = Image();
 }
@@ -162,8 +159,19 @@ void CounterStream::clear_data(Attempt& attempt) {
   attempt(profiler_.cuptiPmSamplingCounterDataImageInitialize, clear);
 }
 
-void CounterStream::flush() {
-  std::lock_guard lock(mutex_);
+void CounterStream::read_until_over() {
+  for (auto due = std::chrono::steady_clock::now() + kReadingPeriod;;) {
+    std::this_thread::sleep_until(due);
+    due = std::chrono::steady_clock::now() + kReadingPeriod;
+    std::lock_guard lock(mutex_);
+    if (is_over_) return;
+    read();
+    // So that a stop gets its turn.
+    due = std::max(due, std::chrono::steady_clock::now() + kReadingPeriod / 100);
+  }
+}
+
+void CounterStream::read() {
   if (!object_ || decode()) return;
   // After an overflow, CUPTI gives no more samples that have times.
   halt();

@@ -16,13 +16,15 @@ class CounterStream {
   // Does nothing if it runs already, or has failed.
   void start();
   bool may_start() const { return may_start_; }
-  void flush();
+  // Needs a thread of its own: it takes half of a core, and must not wait for CUPTI's flushes.
+  void read_until_over();
   // `start` may follow, unless this is the last.
   void stop(bool is_last);
 
  private:
   bool prepare(Attempt& attempt);
   void open();
+  void read();
   void begin(Attempt& attempt, uint64_t samples);
   void halt();
   // Lengthens an interval whose samples would come faster than we can read them.
@@ -42,7 +44,6 @@ class CounterStream {
   Pauses& pauses_;
   uint64_t interval_;
   bool counts_cycles_, is_interval_short_;
-  static inline std::atomic<uint64_t> open_streams_{0};  // One thread reads them all.
 
   std::mutex mutex_;
   std::atomic<bool> may_start_{true};

@@ -13,6 +13,10 @@ namespace wavetap::cuda {
 namespace {
 
 constexpr std::chrono::seconds kPatience{2};
+// Unused counters are left to other processes after about the time that it takes to set them up.
+// That holds up launches for a moment, so a GPU that stays busy is asked only now and then.
+constexpr uint64_t kLongestKeptNs = 200'000'000, kNextTryNs = 1'000'000'000;
+constexpr std::chrono::milliseconds kMoment{50};
 constexpr uint64_t kSuspiciousNs = 30'000'000'000;
 
 bool wants_pc_samples() { return !settings().variable("WAVETAP_PC_SAMPLING").empty(); }
@@ -89,7 +93,17 @@ Hardware::Gpu& Hardware::gpu(uint32_t index) {
   made.index = index;
   if (mode_ == kCounters) made.meter.reset(new CounterMeter(profiler_, asked_, index));
   if (mode_ == kPcSamples) made.meter.reset(new PcMeter(profiler_, asked_, index));
-  if (mode_ == kStreams) made.stream.reset(new CounterStream(profiler_, asked_, index, pauses_));
+  if (mode_ == kStreams) {
+    made.stream.reset(new CounterStream(profiler_, asked_, index, pauses_));
+    auto read = [&stream = *made.stream] {
+      Inside inside;
+      stream.read_until_over();
+    };
+    if (!run_in_background(read)) {
+      made.stream->stop(true);
+      notice_once("streamed counters are not recorded: wavetap could not start a thread.");
+    }
+  }
   return made;
 }
 
@@ -134,15 +148,15 @@ void Hardware::enter(Call& call) {
   Launch& launch = call.launch;
   Gpu& device = call.gpu;
   if (mode_ == kStreams) {
-    if (launch.kind == Launch::kCaptureChange || !is_recording_) return;
+    if (!launch.runs_kernels() || !is_recording_) return;
     // Starting may call what a capture forbids, and captured work does not run yet.
     if (device.stream->may_start() && !profiler_.is_capturing(launch.stream)) {
       device.stream->start();
     }
     return;
   }
-  call.was_capturing = profiler_.is_capturing(launch.stream);
-  if (launch.kind != Launch::kCaptureChange && !call.was_capturing) {
+  call.was_capturing = launch.kind != Launch::kWait && profiler_.is_capturing(launch.stream);
+  if (launch.runs_kernels() && !call.was_capturing) {
     if (launch.kind == Launch::kKernel) launch.dispatch_id = dispatches::add(launch.correlation_id);
     if (is_recording_) measure(call);
   }
@@ -179,6 +193,8 @@ void Hardware::measure(Call& call) {
     call.obstacle = "a graph was being captured meanwhile";
   } else if (!profiler_.synchronize()) {
     call.obstacle = "the CUDA context had failed";
+  } else if (device.meter->kept_context() != launch.context && !may_release(device, kPatience)) {
+    call.obstacle = "another CUDA context kept the GPU busy";
   } else {
     call.obstacle = device.meter->begin(launch, *group);
   }
@@ -196,6 +212,7 @@ void Hardware::leave(Call& call, bool has_run) {
   if (call.hold == Call::kAlone) {
     profiler_.synchronize();
     device.meter->end(launch, has_run);
+    if (device.meter->kept_context()) device.release_at_ns = system_time_ns() + kLongestKeptNs;
     device.measuring_since_ns = 0;
     return device.gate.unlock();
   }
@@ -211,7 +228,7 @@ void Hardware::leave(Call& call, bool has_run) {
 void Hardware::note_ending(CUcontext context) {
   std::optional<uint32_t> index = profiler_.gpu_of(context);
   for (Gpu* device : gpus()) {
-    if (!index || device->index == *index) release(*device, context);
+    if (!index || device->index == *index) release(*device, context, kPatience);
   }
 }
 
@@ -226,18 +243,30 @@ void Hardware::note_module(CUpti_CallbackId id, const CUpti_ResourceData& resour
   save_cubin(profiler_, {module->pCubin, module->cubinSize});
 }
 
-void Hardware::release(Gpu& device, CUcontext context) {
+// With the gate held alone, so that no work can follow.
+bool Hardware::may_release(Gpu& device, std::chrono::milliseconds patience) {
+  CUcontext kept = device.meter->kept_context();
+  return !kept || (captures_ == 0 && profiler_.falls_idle(kept, patience));
+}
+
+void Hardware::release(Gpu& device, CUcontext context, std::chrono::milliseconds patience) {
   if (device.stream) return device.stream->stop(!context);
   // The system's clock, because thread sanitizers do not follow a wait on the steady one.
-  std::unique_lock alone(device.gate, std::chrono::system_clock::now() + kPatience);
-  if (alone) device.meter->release(context);
+  std::unique_lock alone(device.gate, std::chrono::system_clock::now() + patience);
+  if (!alone) return;
+  // The end of a context waits for its work anyway.
+  if (context || may_release(device, patience)) device.meter->release(context);
+  if (!device.meter->kept_context()) device.release_at_ns = 0;
 }
 
 void Hardware::flush() {
   Inside inside;
   for (Gpu* device : gpus()) {
-    if (device->stream) device->stream->flush();
-    uint64_t since_ns = device->measuring_since_ns;
+    uint64_t since_ns = device->measuring_since_ns, due_ns = device->release_at_ns;
+    if (!since_ns && due_ns && system_time_ns() > due_ns) {
+      device->release_at_ns = system_time_ns() + kNextTryNs;
+      release(*device, nullptr, kMoment);
+    }
     if (since_ns && system_time_ns() > since_ns + kSuspiciousNs) {
       notice_once(
           "a launch has been waiting for 30 s, as measured kernels run one at a time. If a kernel "
@@ -249,7 +278,7 @@ void Hardware::flush() {
 void Hardware::end() {
   Inside inside;
   if (is_over_.exchange(true)) return;
-  for (Gpu* device : gpus()) release(*device, nullptr);
+  for (Gpu* device : gpus()) release(*device, nullptr, kPatience);
   hear(false);
 }
 

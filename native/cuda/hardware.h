@@ -32,9 +32,10 @@ class Hardware {
 
   struct Gpu {
     uint32_t index = 0;
-    // Held through each launch call: alone for one that is measured, and otherwise shared.
+    // Held through each call that gives it work: alone if that is measured, and otherwise shared.
     std::shared_timed_mutex gate;
     std::atomic<uint64_t> measuring_since_ns{0};
+    std::atomic<uint64_t> release_at_ns{0};  // Not 0 while the meter keeps a context.
     std::unique_ptr<Meter> meter;
     std::unique_ptr<CounterStream> stream;
   };
@@ -48,7 +49,8 @@ class Hardware {
   void leave(Call& call, bool has_run);
   void note_ending(CUcontext context);
   void note_module(CUpti_CallbackId id, const CUpti_ResourceData& resource);
-  void release(Gpu& device, CUcontext context);
+  bool may_release(Gpu& device, std::chrono::milliseconds patience);
+  void release(Gpu& device, CUcontext context, std::chrono::milliseconds patience);
 
   const Settings& asked_ = settings();
   const Profiler profiler_;

@@ -3,7 +3,7 @@
 namespace wavetap::cuda {
 namespace {
 
-enum Form { kPlain, kConfigured, kGraph, kCapture };
+enum Form { kPlain, kConfigured, kGraph, kCapture, kWait };
 
 struct Call {
   CUpti_CallbackId id;
@@ -23,6 +23,20 @@ constexpr Call kCalls[] = {
     BOTH(cuStreamBeginCapture_v2, kCapture),
     BOTH(cuStreamBeginCaptureToGraph, kCapture),
     BOTH(cuStreamEndCapture, kCapture),
+    BOTH(cuLaunchHostFunc, kWait),
+    {831, kWait, false},  // cuLaunchHostFunc_v2, which the headers of CUDA 13.0 lack.
+    {832, kWait, true},
+    BOTH(cuStreamAddCallback, kWait),
+    BOTH(cuStreamWaitValue32, kWait),
+    BOTH(cuStreamWaitValue32_v2, kWait),
+    BOTH(cuStreamWaitValue64, kWait),
+    BOTH(cuStreamWaitValue64_v2, kWait),
+    BOTH(cuStreamBatchMemOp, kWait),
+    BOTH(cuStreamBatchMemOp_v2, kWait),
+    BOTH(cuWaitExternalSemaphoresAsync, kWait),
+    BOTH(cuStreamWaitEvent, kWait),  // The event may be another GPU's or another process's.
+    {CUPTI_DRIVER_TRACE_CBID_cuCtxWaitEvent, kWait, false},
+    {CUPTI_DRIVER_TRACE_CBID_cuGreenCtxWaitEvent, kWait, false},
 };
 #undef BOTH
 
@@ -81,6 +95,9 @@ std::optional<Launch> read_launch(CUpti_CallbackId id, const CUpti_CallbackData&
     case kCapture:
       launch.kind = Launch::kCaptureChange;
       launch.stream = *static_cast<const CUstream*>(call.functionParams);
+      break;
+    case kWait:
+      launch.kind = Launch::kWait;
   }
   if (launch.kind == Launch::kKernel) {
     if (!launch.function) return std::nullopt;

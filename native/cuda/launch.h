@@ -1,4 +1,4 @@
-// The driver calls that start kernels, or that begin or end a graph's capture.
+// The driver calls that start kernels, begin or end a graph's capture, or make the GPU wait.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 namespace wavetap::cuda {
 
 struct Launch {
-  enum Kind { kKernel, kGraph, kCaptureChange };
+  enum Kind { kKernel, kGraph, kCaptureChange, kWait };
 
   Kind kind;
   CUcontext context;
@@ -20,6 +20,8 @@ struct Launch {
   std::string name{};
   CUfunction function = nullptr;
   unsigned grid[3]{}, block[3]{}, dynamic_shared_bytes = 0;
+
+  bool runs_kernels() const { return kind == kKernel || kind == kGraph; }
 };
 
 void hear_launches(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on);
@@ -41,6 +43,8 @@ class Meter {
   virtual void leave_out(const Launch& launch, size_t group, const std::string& reason) = 0;
   // Before the context is destroyed. Null stands for all of them.
   virtual void release(CUcontext) {}
+  // Where it keeps other processes from the counters, until a `release` that waits for its work.
+  virtual CUcontext kept_context() const { return nullptr; }
 };
 
 }  // namespace wavetap::cuda

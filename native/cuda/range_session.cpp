@@ -12,15 +12,18 @@ constexpr size_t kRanges = 2;
   auto name = WAVETAP_PARAMETERS(CUpti_RangeProfiler_##Type##_Params, last); \
   name.pRangeProfilerObject = object_
 
-RangeSession::RangeSession(const Profiler& profiler, Attempt& attempt, MetricSet& metrics,
-                           CUcontext context)
-    : profiler_(profiler), metrics_(metrics) {
+RangeSession::RangeSession(const Profiler& profiler, Attempt& attempt, CUcontext measured,
+                           MetricSet& counted)
+    : context(measured), metrics(counted), profiler_(profiler) {
   PARAMETERS(enable, Enable, pRangeProfilerObject);
   enable.ctx = context;
   if (!attempt(profiler_.cuptiRangeProfilerEnable, enable)) return;
   object_ = enable.pRangeProfilerObject;
   configure(attempt);
+}
 
+void RangeSession::start(Attempt& attempt) {
+  clear_data(attempt);
   PARAMETERS(start, Start, pRangeProfilerObject);
   if (!attempt(profiler_.cuptiRangeProfilerStart, start)) return;
 
@@ -32,20 +35,16 @@ RangeSession::RangeSession(const Profiler& profiler, Attempt& attempt, MetricSet
 
 void RangeSession::configure(Attempt& attempt) {
   PARAMETERS(size, GetCounterDataSize, counterDataSize);
-  size.pMetricNames = metrics_.names.data();
-  size.numMetrics = metrics_.names.size();
+  size.pMetricNames = metrics.names.data();
+  size.numMetrics = metrics.names.size();
   size.maxNumOfRanges = size.maxNumRangeTreeNodes = kRanges;
   attempt(profiler_.cuptiRangeProfilerGetCounterDataSize, size);
   data_.resize(size.counterDataSize);
-
-  PARAMETERS(clear, CounterDataImage_Initialize, pCounterData);
-  clear.counterDataSize = data_.size();
-  clear.pCounterData = data_.data();
-  attempt(profiler_.cuptiRangeProfilerCounterDataImageInitialize, clear);
+  clear_data(attempt);
 
   PARAMETERS(config, SetConfig, targetNestingLevel);
-  config.configSize = metrics_.config.size();
-  config.pConfig = metrics_.config.data();
+  config.configSize = metrics.config.size();
+  config.pConfig = metrics.config.data();
   config.counterDataImageSize = data_.size();
   config.pCounterDataImage = data_.data();
   config.range = CUPTI_AutoRange;
@@ -53,6 +52,13 @@ void RangeSession::configure(Attempt& attempt) {
   config.maxRangesPerPass = kRanges;
   config.numNestingLevels = config.minNestingLevel = config.targetNestingLevel = 1;
   attempt(profiler_.cuptiRangeProfilerSetConfig, config);
+}
+
+void RangeSession::clear_data(Attempt& attempt) {
+  PARAMETERS(clear, CounterDataImage_Initialize, pCounterData);
+  clear.counterDataSize = data_.size();
+  clear.pCounterData = data_.data();
+  attempt(profiler_.cuptiRangeProfilerCounterDataImageInitialize, clear);
 }
 
 std::vector<double> RangeSession::finish(Attempt& attempt) {
@@ -72,7 +78,7 @@ std::vector<double> RangeSession::finish(Attempt& attempt) {
   kernels_seen = info.numTotalRanges + decode.numOfRangeDropped;
   if (!attempt || info.numTotalRanges != 1 || kernels_seen != 1) return {};
 
-  std::vector<double> values = metrics_.evaluate(attempt, data_, 0);
+  std::vector<double> values = metrics.evaluate(attempt, data_, 0);
   return attempt ? values : std::vector<double>();
 }
 

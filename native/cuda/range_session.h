@@ -1,9 +1,9 @@
-// One kernel under CUPTI's range profiler, which replays it for as many passes as the metrics need.
+// CUPTI's range profiler, which replays a kernel for as many passes as the metrics need.
 //
-// Each launch has a session of its own. That costs about 170 ms, where a shared one costs 5. But
-// CUPTI traces no kernels during a session, and allows only one on a GPU, whichever context, thread
-// or process it is for. With CUPTI 13.0, a session that is given other metrics returns wrong
-// values. Ending one late may also wait for work that waits for the program.
+// A session takes about 170 ms to begin, so launches share one. Other kernels run and are traced as
+// usual between its starts. CUPTI allows one on a GPU, whichever context or process it is for, and
+// ignores a second set of metrics. Ending one waits for all of the context's work, holds up every
+// launch meanwhile, and spoils a graph's capture.
 #pragma once
 
 #include "cuda/metric_set.h"
@@ -12,20 +12,23 @@ namespace wavetap::cuda {
 
 class RangeSession {
  public:
-  RangeSession(const Profiler& profiler, Attempt& attempt, MetricSet& metrics, CUcontext context);
+  RangeSession(const Profiler& profiler, Attempt& attempt, CUcontext context, MetricSet& metrics);
   ~RangeSession();
   RangeSession(const RangeSession&) = delete;
 
+  void start(Attempt& attempt);
   // After the kernel has ended. Empty unless exactly one was measured.
   std::vector<double> finish(Attempt& attempt);
 
+  const CUcontext context;
+  MetricSet& metrics;
   size_t kernels_seen = 0;  // By `finish`.
 
  private:
   void configure(Attempt& attempt);
+  void clear_data(Attempt& attempt);
 
   const Profiler& profiler_;
-  MetricSet& metrics_;
   CUpti_RangeProfiler_Object* object_ = nullptr;
   Image data_;
   bool has_pushed_ = false;

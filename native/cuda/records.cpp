@@ -5,6 +5,7 @@
 #include "core/back_ends.h"
 #include "core/capture_file.h"
 #include "cuda/sharing.h"
+#include "cuda/whole_graphs.h"
 
 namespace wavetap::cuda {
 namespace {
@@ -36,7 +37,9 @@ void Records::start(const CallTables* calls) {
 bool Records::was_unasked(const CUpti_Activity& record, const Progress& progress) {
   sharing::Asker asker = sharing::asker_of(record);
   if (asker == sharing::Asker::kGuest) return true;
-  if (!progress.is_event || (progress.is_on_device && asker == sharing::Asker::kWe)) return false;
+  bool was_launched_for_us = progress.is_on_device && asker == sharing::Asker::kWe &&
+                             !whole_graphs::may_be_of_a_pause(record);
+  if (!progress.is_event || was_launched_for_us) return false;
   if (progress.end_ns) return pauses.cover(progress.start_ns, progress.end_ns);
   uint64_t now_ns = system_time_ns();
   return pauses.cover(now_ns, now_ns);

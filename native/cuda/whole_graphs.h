@@ -1,24 +1,28 @@
-// --whole-graphs: times each replay of a graph as one piece, which costs far less than its nodes.
+// --whole-graphs: times each replay of a graph as one piece, which costs far less than its nodes,
+// and looks inside a few.
 //
-// CUPTI cannot go back to nodes once it has done that. So the first replays are traced by node, and
-// what their kernels took is kept as facts, which outlast a ring.
+// CUPTI traces the nodes of a replay that is launched while its tracing of graphs is off. But a
+// graph that is instantiated then crashes the program once that is on again. So it stays on, even
+// during a pause, and goes off for single launches while no other thread is in a call on a graph.
 #pragma once
 
+#include "attribution/graphs.h"
 #include "core/thread_log.h"
 #include "cuda/cupti_library.h"
 
 namespace wavetap::cuda::whole_graphs {
 
+// Within cuInit, before any graph exists.
 void start(const Cupti& cupti);
 bool are_on();
+// Nothing more is timed whole.
+void stop();
 
-// After a replay. True once, when no new graph has come for a while: they are on from then.
-bool note_replay(const void* executable, bool may_switch);
-// After a flush. NVIDIA's manual says that a graph instantiated before the switch may get no
-// record.
-void tell_if_missing(bool has_all_records);
+// On the way into and out of each of the driver's calls on a graph.
+void on_call(attribution::graphs::Step step, const CUpti_CallbackData& call, bool is_recording);
 
-void note_node(const CUpti_ActivityKernel9& kernel);
+// Whether it is a whole replay, and was not seen to be launched while recording.
+bool may_be_of_a_pause(const CUpti_Activity& record);
 EventId store_replay(ThreadLog& log, const CUpti_ActivityGraphTrace& replay);
 
 }  // namespace wavetap::cuda::whole_graphs

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import sys
+from collections import Counter
 
 import pytest
 from support.attribution import marked_lines
@@ -22,7 +23,7 @@ def test_one_process_switches_two_windows_with_the_lines_of_equal_graphs(tmp_pat
     found = """SELECT range, operator, python_line, count(*) FROM kernels
         WHERE graph_exec NOT NULL GROUP BY 1, 2, 3, process"""
     in_each = [("small", "aten::sin_", line["small"], 2), ("large", "aten::cos_", line["large"], 4)]
-    assert sorted(recording.rows(found)) == sorted(in_each * 2)
+    assert Counter(recording.rows(found)) == Counter(in_each * 2)
     wavetap("check", recording.capture)
 
 
@@ -33,10 +34,12 @@ def test_a_window_that_opens_or_closes_during_a_capture_does_not_spoil_it(tmp_pa
     assert recording.value("SELECT count(*) FROM kernels WHERE graph_exec NOT NULL") == 4
 
 
-@pytest.mark.parametrize("workload", ["training", "graph"])
-def test_torch_profiler_reports_the_same_kernels_as_without_us(workload, tmp_path):
+@pytest.mark.parametrize(
+    ("workload", "options"), [("training", []), ("graph", []), ("graph", ["--whole-graphs"])]
+)
+def test_torch_profiler_reports_the_same_kernels_as_without_us(workload, options, tmp_path):
     command = [sys.executable, WORKLOADS, workload, "--torch-profiler"]
-    alone, recording = json.loads(run(*command).stdout), record(tmp_path, *command)
+    alone, recording = json.loads(run(*command).stdout), record(tmp_path, *command, options=options)
     assert alone["kernels"] and json.loads(recording.stdout) == alone
     assert recording.counts("kernels") == alone["kernels"]
     assert recording.trace.notices == []
@@ -62,13 +65,11 @@ def test_each_window_of_a_programs_profiler_is_the_same(name, options, tmp_path)
 
 def test_whole_graphs_time_every_replay_and_estimate_their_kernels(tmp_path):
     recording = record(tmp_path, sys.executable, SERVING, "decode", options=["--whole-graphs"])
-    # NVIDIA's manual says that a graph instantiated before the switch may get no record.
-    assert "CUPTI did not time them whole" not in recording.stderr
     ((by_node, whole),) = recording.rows(
         """SELECT count(DISTINCT correlation_id) FILTER (graph_node NOT NULL),
         count(*) FILTER (graph_node IS NULL) FROM kernels WHERE graph_exec NOT NULL"""
     )
-    assert by_node + whole == 1500 and whole > 300
+    assert by_node + whole == 1500 and 10 <= by_node < 15
     rows = json.loads(wavetap("summary", recording.capture, "--format", "json").stdout)
     (tanh,) = (r for r in rows if r["category"] == "estimated_in_graphs" and "tanh" in r["name"])
     assert tanh["calls"] == 20 * whole

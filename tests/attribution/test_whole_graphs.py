@@ -1,4 +1,4 @@
-"""--whole-graphs, on a stand-in for CUPTI. tests/cuda has it on a GPU."""
+"""--whole-graphs, on a stand-in for CUPTI. test_serving_gpu.py has it on a GPU."""
 
 import json
 import sys
@@ -25,42 +25,36 @@ def estimates(recording):
 def true_kernels(replays):
     """The stand-in takes 100 ns for each letter of a name."""
     known = {"norm": (2 * replays, 800 * replays), "attention(float*)": (replays, 1400 * replays)}
-    return known | {"(unknown)": (3, 1200)}
+    return known | {"rare": (2, 800)}
 
 
 def test_every_replay_is_timed_and_the_kernels_inside_are_estimated(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path)
     counts = recording.counts("kernels")
-    assert counts["attention(float*)"] > 100 and counts["attention(float*)"] + counts[WHOLE] == 520
-    assert (counts["sample"], counts["whole replay of graph 2"]) == (523, 3)
+    # The first three of each graph are looked into, and then one in 199.
+    assert (counts["attention(float*)"], counts[WHOLE]) == (6, 694)
+    assert (counts["rare"], counts["whole replay of graph 2"], counts["sample"]) == (3, 2, 704)
     assert estimates(recording) == true_kernels(counts[WHOLE])
     assert "Kernels inside the whole replays, estimated" in recording.stderr
-    assert "each later replay counts as one kernel" in wavetap("analyze", recording.capture).stderr
+    assert "most replays count as one kernel" in wavetap("analyze", recording.capture).stderr
     lines = recording.counts("kernels", "python_line", "name LIKE 'whole%'")
-    assert [line.rpartition("/")[2] for line in lines] == ["decoding.py:21"]
-    assert "may be missing" not in recording.stderr
+    assert {line.rpartition("/")[2] for line in lines} == {"decoding.py:21", "decoding.py:32"}
     assert all(verdict.ok for verdict in verdicts(recording.capture))
 
 
 @pytest.mark.soak
-def test_the_estimate_outlasts_the_replays_that_left_a_ring(stand_in, tmp_path):
+def test_a_ring_keeps_a_replay_to_estimate_from(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, "--ring", "1M")
-    assert recording.counts("kernels", where="graph_exec = 1") == {WHOLE: 20}
-    assert estimates(recording) == true_kernels(20)
-
-
-@pytest.mark.soak
-def test_replays_that_cupti_does_not_time_are_not_lost_in_silence(stand_in, tmp_path):
-    recording = decoded(stand_in, tmp_path, env={"STAND_IN_TIMES_NO_OLDER_GRAPH": "1"})
-    assert WHOLE not in recording.counts("kernels")
-    assert "replays of graphs may be missing" in recording.stderr
+    counts = recording.counts("kernels", where="graph_exec = 1")
+    assert counts == {WHOLE: 199, "norm": 2, "attention(float*)": 1}
+    assert estimates(recording) == true_kernels(199)
 
 
 @pytest.mark.soak
 def test_a_cupti_that_could_crash_records_every_kernel_instead(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, env={"STAND_IN_CUDA_12_4": "1"})
-    assert recording.counts("kernels")["attention(float*)"] == 520
-    assert "--whole-graphs needs the CUPTI of CUDA 12.5" in recording.stderr
+    assert recording.counts("kernels")["attention(float*)"] == 700
+    assert "no effect with a CUPTI older than that of CUDA 12.5" in recording.stderr
 
 
 @pytest.mark.soak

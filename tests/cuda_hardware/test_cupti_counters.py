@@ -78,6 +78,33 @@ def test_several_passes_in_one_run_give_each_launch_one_true_row(stand_in, tmp_p
     assert not verdicts(recording.capture)[0].problems
 
 
+def test_launches_share_a_session_that_ends_only_while_the_gpu_is_idle(stand_in, tmp_path):
+    recording = stand_in.record(
+        tmp_path,
+        ["--pmc", READ, "--kernel-include-regex", "chosen"],
+        "for blocks in range(1, 21): launch('chosen', blocks); launch('plain'); graph()",
+        "print(cuda.stand_in_range_sessions_begun())",
+        # The stand-in aborts if a session ends before its context's work, or after its context.
+        "cuda.stand_in_host_function(); time.sleep(0.5); print(sessions()); cuda.stand_in_let_go()",
+        "launch('chosen', 21); capture(20, True); time.sleep(0.5); capture(20, False)",
+        "use(0, 1); launch('chosen', 22); destroy(); use(0, 0); launch('chosen', 23)",
+        "launch('plain'); import signal; signal.alarm(20)\nwhile sessions(): time.sleep(0.01)",
+    )
+    begun, kept = map(int, recording.stdout.split())
+    assert begun < 5 and kept == 1  # One has begun, unless the machine stalled.
+    assert recording.rows(VALUES) == [
+        row for blocks in range(1, 24) for row in measured("chosen", blocks, READ)
+    ]
+    assert recording.counts("kernels")["plain"] == 21
+
+
+@pytest.mark.soak
+def test_the_exit_does_not_wait_for_work_that_never_ends(stand_in, tmp_path):
+    code = "launch('chosen', 1); cuda.stand_in_host_function()"
+    recording = stand_in.record(tmp_path, ["--pmc", READ], code)
+    assert recording.rows(VALUES) == measured("chosen", 1, READ)
+
+
 def test_threads_in_several_contexts_on_two_gpus(stand_in, tmp_path):
     options = ["--pmc", READ, f"{CYCLES}:device=1", "--kernel-include-regex", "^chosen"]
     recording = stand_in.record(tmp_path, options, "crowd(40)", parts="two_gpus")

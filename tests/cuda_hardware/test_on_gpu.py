@@ -78,6 +78,7 @@ def measure(work, tmp_path):
             if name in SAVED and (destination := os.environ.get("WAVETAP_SAVE_CAPTURES")):
                 (directory / "stdout.txt").touch()
                 save_without_paths(directory, f"{destination}/{name}.tar.xz", [work, tmp_path])
+        (recording.capture,) = directory.rglob("*.wavetap")  # An input file's job has a folder.
         show(recording)
         return recording
 
@@ -196,6 +197,38 @@ def test_threads_graphs_and_a_reset_keep_their_results_and_their_trace(feature, 
         ) == [(blocks, blocks, True, True) for blocks in range(1, 9) for _ in range(2)]
     else:
         assert not verdicts(recording.capture)[0].problems
+
+
+BLOCKS_COUNTED = f"""SELECT grid_x, value FROM counters c
+    JOIN kernels k ON k.id = c.kernel_event_id WHERE c.name = '{BLOCKS}' ORDER BY start_ns"""
+
+
+def test_launches_in_a_row_each_get_their_own_values(measure, cupti):
+    name = f"pmc_in_a_row{'_cupti12' * bool(cupti)}"
+    recording = measure(name, "in_a_row", "--pmc", BLOCKS, THROUGHPUT, *cupti)
+    assert recording.stdout == "20100\n"
+    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in range(1, 201)]
+    assert recording.counts("memory_copies") == {"MEMORY_COPY_DEVICE_TO_HOST": 200}
+
+
+def test_groups_take_turns_in_a_row(measure, tmp_path):
+    (given := tmp_path / "turns.json").write_text(
+        json.dumps({"jobs": [{"pmc_groups": [[BLOCKS], [FMA, READ]], "pmc_group_interval": 50}]})
+    )
+    recording = measure("pmc_turns", "in_a_row", "-i", given)
+    turns = [*range(1, 51), *range(101, 151)]
+    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in turns]
+    assert (
+        recording.value(f"SELECT count(*) FROM counters WHERE name = '{FMA}' AND value = 0") == 100
+    )
+
+
+def test_counters_leave_room_for_other_launches_and_processes(measure, cupti):
+    options = ["--pmc", BLOCKS, "--kernel-include-regex", "chosen", *cupti]
+    recording = measure(f"pmc_others{'_cupti12' * bool(cupti)}", "others", *options)
+    sizes = [1, 1, 2, *range(1, 201)]
+    assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in sizes]
+    assert recording.counts("kernels")["plain"] == 4
 
 
 def test_a_product_of_matrices_in_pytorch(measure):

@@ -1,4 +1,4 @@
-"""decoding.py STAND_IN: replays one graph for three seconds, and then a second one."""
+"""decoding.py STAND_IN: replays one graph often, and then one that it made during a pause."""
 
 import ctypes
 import sys
@@ -21,16 +21,18 @@ def decode(graph, tokens):
         gpu.replay(graph)
         gpu.launch(b"sample")
         gpu.synchronize()
-        time.sleep(0.005)
 
 
-usual, rare = captured(b"norm", b"_Z9attentionPf", b"norm"), captured(b"rare")
+usual = captured(b"norm", b"_Z9attentionPf", b"norm")
 decode(usual, 500)
 time.sleep(0.3)
 for _ in range(200_000):  # These turn a ring.
     wavetap.mark("waiting")
+gpu.run(b"long", 20_000)
+gpu.replay(usual)  # It runs during the pause.
 gpu.profiler_stop()
+rare = captured(b"rare")
 decode(usual, 5)
 gpu.profiler_start()
-decode(usual, 20)
-decode(rare, 3)
+decode(usual, 199)
+decode(rare, 5)

@@ -81,6 +81,7 @@ uint64_t wall_clock() {
 struct Graph {
   std::vector<const char*> kernels;
   uint32_t id;
+  bool may_be_timed_whole;
 };
 
 std::recursive_mutex mutex;
@@ -95,7 +96,7 @@ auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
 auto& graph = *new Graph;
-bool is_capturing, times_whole_graphs;
+bool is_capturing;
 uint32_t last_graph;
 int finalisations;
 uint64_t busy_until;
@@ -130,8 +131,8 @@ void add_kernel(const char* name, uint32_t correlation, uint32_t graph_id, uint3
   record.kernel.correlationId = correlation;
   record.kernel.graphId = graph_id;
   record.kernel.graphNodeId = uint64_t{graph_id} << 32 | node;
-  if (traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] && !(graph_id && times_whole_graphs))
-    add(record);
+  bool is_in_whole = graph_id && traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
+  if (traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] && !is_in_whole) add(record);
 }
 
 template <class Work>
@@ -147,7 +148,8 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   int result = 0;
   CUpti_CallbackData data{};
   bool is_traced = traces_call[id];
-  bool has_id = is_traced || traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL];
+  bool has_id = is_traced || traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] ||
+                traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
   data.correlationId = has_id ? ++last_correlation : 0;
   data.functionParams = arguments;
   data.functionReturnValue = &result;
@@ -180,9 +182,9 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
 }
 
 void switch_kind(CUpti_ActivityKind kind, bool on) {
-  if (is_capturing) abort();  // The real one may wait for the GPU, which ends a capture.
+  // The real one may wait for the GPU, which ends a capture.
+  if (is_capturing && kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE) abort();
   traces[kind] = on;
-  times_whole_graphs |= on && kind == CUPTI_ACTIVITY_KIND_GRAPH_TRACE;  // For good.
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
 
@@ -246,7 +248,6 @@ CUptiResult cuptiFinalize() {
   for (size_t kind = 0; kind < std::size(traces); ++kind) {
     switch_kind(CUpti_ActivityKind(kind), false);
   }
-  times_whole_graphs = false;
   request = nullptr, now = wall_clock, busy_until = 0, ++finalisations;
   return CUPTI_SUCCESS;
 }
@@ -326,7 +327,9 @@ int end_capture_into(int updated) {
   Graph *captured = nullptr, *executable = &executables[updated ? updated : ++last_graph];
   make_call(kEnd, [&](uint32_t) { is_capturing = false, captured = &graph; }, nullptr, &captured);
   auto fill = [&](uint32_t) {
-    *executable = {graph.kernels, uint32_t(executable - &executables[0])};
+    *executable = {
+        graph.kernels, uint32_t(executable - &executables[0]),
+        updated ? executable->may_be_timed_whole : traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE].load()};
   };
   updated ? make_call(kUpdate, fill, executable, captured)
           : make_call(kInstantiate, fill, &executable, captured);
@@ -338,8 +341,11 @@ int end_capture() { return end_capture_into(0); }
 int build_graph() {
   Graph* executable = &executables[++last_graph];
   make_call(
-      kInstantiate, [&](uint32_t) { *executable = {graph.kernels, last_graph}; }, &executable,
-      &graph);
+      kInstantiate,
+      [&](uint32_t) {
+        *executable = {graph.kernels, last_graph, traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]};
+      },
+      &executable, &graph);
   return last_graph;
 }
 // A node takes 100 ns for each letter of its name.
@@ -353,9 +359,9 @@ void replay(int id) {
       add_kernel(kernels[node], correlation, id, node, 100 * strlen(kernels[node]));
     }
     whole.replay.end = busy_until, whole.replay.graphId = id;
-    // NVIDIA's manual says so of a graph that was instantiated before that kind was on.
-    static const bool is_too_late = getenv("STAND_IN_TIMES_NO_OLDER_GRAPH");
-    if (traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE] && !is_too_late) add(whole);
+    if (!traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]) return;
+    // As the real one crashes, for a graph that was instantiated while that kind was off.
+    executables[id].may_be_timed_whole ? add(whole) : abort();
   };
   make_call(kReplay, run_nodes, &executables[id]);
 }

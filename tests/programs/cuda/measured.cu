@@ -3,6 +3,7 @@
 #include <execinfo.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -130,6 +131,37 @@ void host_memory() {
   printf("%d %d\n", *pinned, *managed);
 }
 
+// Kernels of 1 to 200 blocks, with a copy after each.
+void in_a_row() {
+  int *count = zeros<int>(4), counted;
+  for (int blocks = 1; blocks <= 200; ++blocks) {
+    chosen<<<blocks, 1>>>(count);
+    CHECK(cudaMemcpy(&counted, count, sizeof counted, cudaMemcpyDeviceToHost));
+  }
+  printf("%d\n", counted);
+}
+
+// After a measured kernel, each of these would hang or fail if the profiler were in its way.
+void others() {
+  int* count = zeros<int>(4);
+  plain<<<1, 1>>>(count);  // Loading it later would wait for the GPU.
+  for (int idle_ms : {0, 1000}) {
+    chosen<<<1, 1>>>(count);
+    std::atomic<bool> is_let_go{false};
+    auto wait = [](void* flag) {
+      while (!*static_cast<std::atomic<bool>*>(flag)) std::this_thread::yield();
+    };
+    CHECK(cudaLaunchHostFunc(nullptr, wait, &is_let_go));
+    std::this_thread::sleep_for(std::chrono::milliseconds(idle_ms));
+    plain<<<1, 1>>>(count);
+    is_let_go = true;
+    CHECK(cudaDeviceSynchronize());
+  }
+  chosen<<<2, 1>>>(count);
+  plain<<<1, 1>>>(count);
+  if (system("sleep 1 && ./measured in_a_row")) exit(1);
+}
+
 // A hang or a crash inside a profiler shows where it was, and leaves the GPU to the next test.
 void show_stack(int number) {
   void* frames[64];
@@ -148,6 +180,8 @@ int main(int, char** arguments) {
   if (scene == "host_memory") host_memory();
   if (scene == "bursts") bursts();
   if (scene == "slow_line") slow_line();
+  if (scene == "in_a_row") in_a_row();
+  if (scene == "others") others();
   if (scene == "mixture") {
     mixture();
     CHECK(cudaDeviceReset());

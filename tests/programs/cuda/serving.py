@@ -67,7 +67,6 @@ def decode():
     for _ in range(1500):
         graph.replay()
         torch.cuda.current_stream().synchronize()
-        time.sleep(0.002)
 
 
 def scheduled_profiler():

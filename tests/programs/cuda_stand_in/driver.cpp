@@ -114,6 +114,15 @@ DRIVER(cuFuncGetAttribute, (int*, int, void*), return CUDA_ERROR_INVALID_HANDLE)
 DRIVER(cuKernelGetAttribute, (int* value, int attribute, void*, int),
        *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? 32 : 1000)
 DRIVER(cuCtxSynchronize, (), REQUIRE(capturing.empty()), busy_contexts.erase(current))
+DRIVER(cuCtxPushCurrent_v2, (CUcontext))
+DRIVER(cuCtxPopCurrent_v2, (CUcontext*))
+DRIVER(cuEventCreate, (CUcontext * *event, unsigned), *event = new CUcontext)
+DRIVER(cuCtxRecordEvent, (CUcontext context, CUcontext* event), REQUIRE(capturing.empty()),
+       *event = context)
+DRIVER(cuEventQuery, (CUcontext * event),
+       if (blocked_contexts.count(*event)) return CUDA_ERROR_NOT_READY;
+       busy_contexts.erase(*event))
+DRIVER(cuEventDestroy_v2, (CUcontext * event), delete event)
 DRIVER(cuStreamIsCapturing, (CUstream stream, int* status), *status = capturing.count(stream))
 
 static void call_back(CUpti_CallbackDomain domain, int id, const void* data) {
@@ -201,6 +210,7 @@ void stand_in_destroy() {
   LOCK;
   unsigned gpu = gpu_of(current);
   REQUIRE(!pm_samplers.count(gpu) && !(samplers.count(gpu) && samplers[gpu].context == current));
+  REQUIRE(!(range_profilers.count(gpu) && range_profilers[gpu].context == current));
   loaded_in.erase(current);
 }
 
@@ -237,6 +247,19 @@ void stand_in_capture(long stream, bool on) {
   });
 }
 
+// A function on the host that holds up the GPU until the program lets it go.
+void stand_in_host_function() {
+  call(ID(cuLaunchHostFunc), &callbacks, nullptr, [](uint32_t) {
+    LOCK;
+    blocked_contexts.insert(current);
+    return CUDA_SUCCESS;
+  });
+}
+void stand_in_let_go() {
+  LOCK;
+  blocked_contexts.clear();
+}
+
 void stand_in_profile(bool on) {
   call(on ? ID(cuProfilerStart) : ID(cuProfilerStop), nullptr, nullptr,
        [](uint32_t) { return CUDA_SUCCESS; });
@@ -246,6 +269,8 @@ int stand_in_callbacks() {
   LOCK;
   return callbacks.size();
 }
+
+int stand_in_range_sessions_begun() { return range_sessions_begun; }
 
 // How many sessions are open.
 int stand_in_sessions() {

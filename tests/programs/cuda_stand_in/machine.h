@@ -46,6 +46,7 @@ static auto& traced_kinds = *new std::set<int>;
 static auto& untraced_gpus = *new std::set<unsigned>;  // Until a kind is enabled again.
 static thread_local CUcontext current = CUcontext(0x100);
 static auto& busy_contexts = *new std::set<CUcontext>;
+static auto& blocked_contexts = *new std::set<CUcontext>;  // Their work waits for the program.
 
 // STAND_IN has the parts to play, with spaces between. A function's name makes that fail.
 static bool plays(const std::string& part) {

@@ -59,6 +59,7 @@ static void tick(CUpti_PmSampling_Object& object) {
 }
 
 static bool is_initialized;
+static int range_sessions_begun;
 static auto& range_profilers = *new std::map<unsigned, CUpti_RangeProfiler_Object>;
 static auto& pm_samplers = *new std::map<unsigned, CUpti_PmSampling_Object>;
 
@@ -166,27 +167,38 @@ PROFILER(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable) {
   if (refusals-- > 0) return CUPTI_ERROR_HARDWARE_BUSY;
   given.pRangeProfilerObject = &range_profilers[gpu_of(given.ctx)];
   given.pRangeProfilerObject->context = given.ctx;
+  ++range_sessions_begun;
   return CUPTI_SUCCESS;
 }
-RANGE(GetCounterDataSize, kEnabled, kEnabled,
-      REQUIRE(given.numMetrics > 0 && given.maxNumRangeTreeNodes >= given.maxNumOfRanges),
-      given.counterDataSize = data_bytes(object.room = given.maxNumOfRanges))
+#define WHILE_STOPPED(name, ...)                                   \
+  PROFILER(cuptiRangeProfiler##name, CUpti_RangeProfiler_##name) { \
+    auto& object = *given.pRangeProfilerObject;                    \
+    REQUIRE(object.state != object.kStarted);                      \
+    __VA_ARGS__;                                                   \
+    return CUPTI_SUCCESS;                                          \
+  }
+WHILE_STOPPED(GetCounterDataSize,
+              REQUIRE(given.numMetrics > 0 && given.maxNumRangeTreeNodes >= given.maxNumOfRanges),
+              given.counterDataSize = data_bytes(object.room = given.maxNumOfRanges))
 PROFILER(cuptiRangeProfilerCounterDataImageInitialize,
          CUpti_RangeProfiler_CounterDataImage_Initialize) {
   return clear_data(given, given.pRangeProfilerObject->room);
 }
-RANGE(SetConfig, kEnabled, kConfigured,
-      REQUIRE(given.range == CUPTI_AutoRange && given.replayMode == CUPTI_KernelReplay),
-      REQUIRE(given.numNestingLevels == 1 && given.minNestingLevel == 1 && given.passIndex == 0),
-      REQUIRE(data_in(object.image = given.pCounterDataImage).room >= given.maxRangesPerPass),
-      object.passes = passes_of(given.pConfig, given.configSize))
+WHILE_STOPPED(
+    // The real one keeps the first metrics that it was given.
+    SetConfig, REQUIRE(object.state == object.kEnabled), object.state = object.kConfigured,
+    REQUIRE(given.range == CUPTI_AutoRange && given.replayMode == CUPTI_KernelReplay),
+    REQUIRE(given.numNestingLevels == 1 && given.minNestingLevel == 1 && given.passIndex == 0),
+    REQUIRE(data_in(object.image = given.pCounterDataImage).room >= given.maxRangesPerPass),
+    object.passes = passes_of(given.pConfig, given.configSize))
 RANGE(Start, kConfigured, kStarted, REQUIRE(!busy_contexts.count(object.context)))
 RANGE(PushRange, kStarted, kStarted, REQUIRE(given.pRangeName), ++object.depth)
 RANGE(PopRange, kStarted, kStarted, REQUIRE(object.depth-- > 0))
 RANGE(Stop, kStarted, kStopped, REQUIRE(object.depth == 0 && !busy_contexts.count(object.context)),
       given.isAllPassSubmitted = 1)
 RANGE(
-    DecodeData, kStopped, kStopped, for (const Kernel& kernel : object.kernels) {
+    DecodeData, kStopped, kConfigured,
+    for (const Kernel& kernel : std::exchange(object.kernels, {})) {
       Data& data = data_in(object.image);
       REQUIRE(data.count < data.room);
       data.items[data.count++] = {0, 0, kernel.blocks};
@@ -197,6 +209,8 @@ PROFILER(cuptiRangeProfilerGetCounterDataInfo, CUpti_RangeProfiler_GetCounterDat
 }
 PROFILER(cuptiRangeProfilerDisable, CUpti_RangeProfiler_Disable) {
   REQUIRE(given.pRangeProfilerObject->state != CUpti_RangeProfiler_Object::kStarted);
+  // The real one would wait for that work, and hold up the program meanwhile.
+  REQUIRE(!blocked_contexts.count(given.pRangeProfilerObject->context));
   untraced_gpus.insert(gpu_of(given.pRangeProfilerObject->context));
   REQUIRE(range_profilers.erase(gpu_of(given.pRangeProfilerObject->context)));
   return CUPTI_SUCCESS;
@@ -207,7 +221,8 @@ static size_t count(const Kernel& kernel) {
   auto found = range_profilers.find(gpu_of(kernel.context));
   if (found == range_profilers.end()) return 0;
   CUpti_RangeProfiler_Object& object = found->second;
-  REQUIRE(object.state == object.kStarted && object.context == kernel.context);
+  if (object.state != object.kStarted) return 0;
+  REQUIRE(object.context == kernel.context);
   REQUIRE(object.kernels.empty());
   if (kernel.name != "unseen") object.kernels.push_back(kernel);
   return object.passes;
