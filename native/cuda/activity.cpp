@@ -6,6 +6,7 @@
 #include "core/capture_file.h"
 #include "core/thread_names.h"
 #include "cuda/dispatches.h"
+#include "cuda/graph_contents.h"
 #include "cuda/managed_memory.h"
 #include "cuda/stack_sizes.h"
 #include "cuda/whole_graphs.h"
@@ -56,6 +57,7 @@ Record device_work(const Activity& activity) {
 EventId store_kernel(ThreadLog& log, const CUpti_ActivityKernel9& kernel) {
   std::optional<dispatches::Dispatch> measured = dispatches::find(kernel.correlationId);
   if (measured && measured->has_row) return 0;
+  if (whole_graphs::are_on()) graph_contents::note_kernel(kernel);
   auto record = device_work<format::Kernel>(kernel);
   record.name = log.intern(kernel.name);
   record.dispatch_id = measured ? measured->id : kernel.gridId;

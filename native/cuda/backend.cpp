@@ -97,8 +97,7 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 }
 
 Heard wanted_calls(const Backend& self) {
-  if (!self.tracing && attribution::graphs::is_capturing()) return Heard::kAll;
-  if (!self.tracing) return whole_graphs::are_on() ? Heard::kReplays : Heard::kNothing;
+  if (!self.tracing) return attribution::graphs::is_capturing() ? Heard::kAll : Heard::kNothing;
   return !attribution::wants_stacks   ? Heard::kReplays
          : attribution::bursts::is_on ? Heard::kAll
                                       : Heard::kWaits;
@@ -275,7 +274,12 @@ CUptiResult set_up_cupti() {
   return cupti.cuptiActivityRegisterCallbacks(lend_buffer, drain_buffer);
 }
 
-void before_guest_traces() { backend.load()->records.mark_before_guest(); }
+void before_guest_traces() {
+  backend.load()->records.mark_before_guest();
+  if (whole_graphs::stop()) {
+    notice("--whole-graphs has ended, since the program's own profiler needs the kernels inside.");
+  }
+}
 
 // Loads CUPTI only now, so that a dormant program runs without it.
 bool open_backend() {

@@ -35,6 +35,7 @@ namespace wavetap::cuda {
   X(cuptiActivityEnableDriverApi)               \
   X(cuptiActivityEnableRuntimeApi)              \
   X(cuptiEnableAllDomains)                      \
+  X(cuptiGetGraphExecId)                        \
   X(cuptiGetTimestamp)                          \
   X(cuptiSubscribe_v2)
 

@@ -1,9 +1,9 @@
-// --whole-graphs: times each replay of a graph as one piece, which costs far less than its nodes,
-// and looks inside a few.
+// --whole-graphs: times each replay of a graph as one piece, which costs far less than its nodes.
 //
-// CUPTI traces the nodes of a replay that is launched while its tracing of graphs is off. But a
-// graph that is instantiated then crashes the program once that is on again. So it stays on, even
-// during a pause, and goes off for single launches while no other thread is in a call on a graph.
+// CUPTI's tracing of graphs goes on once, before any exists, and stays on during a pause. Switching
+// it on later crashes the next replay of a graph that was instantiated meanwhile. And a graph whose
+// nodes were traced once goes on writing their times, over those of that replay. So what is inside
+// comes from graph_contents.h.
 #pragma once
 
 #include "attribution/graphs.h"
@@ -12,11 +12,11 @@
 
 namespace wavetap::cuda::whole_graphs {
 
-// Within cuInit, before any graph exists.
+// Within cuInit.
 void start(const Cupti& cupti);
 bool are_on();
-// Nothing more is timed whole.
-void stop();
+// For good: later replays are traced by node. False if they were not on.
+bool stop();
 
 // On the way into and out of each of the driver's calls on a graph.
 void on_call(attribution::graphs::Step step, const CUpti_CallbackData& call, bool is_recording);

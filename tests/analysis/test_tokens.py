@@ -34,28 +34,35 @@ def test_generate_has_its_own_counts_and_time_a_token(name, tokens, tmp_path):
         assert "places, led by the launch from transformers/" in analysis.findings[0].where
 
 
-def time_most_replays_whole(store, period):
+def time_replays_whole(store):
     """Changes the trace into what --whole-graphs would have recorded."""
-    graphs = store.rows("SELECT DISTINCT process, graph_exec FROM raw.kernels WHERE graph_exec > 0")
-    fact = {"subject": "process", "id": 0, "name": "whole_graphs", "value": 1}
-    store.insert_rows("properties", [fact], graphs[0][0])
-    names = {graph: store.text_id(f"whole replay of graph {graph}") for _, graph in graphs}
+    nodes = store.rows("""SELECT min(process), graph_exec, graph_node, any_value(mangled_name),
+        max(threads_x * threads_y * threads_z), avg(end_ns - start_ns)::BIGINT
+        FROM raw.kernels WHERE graph_exec NOT NULL GROUP BY 2, 3""")
+    facts = [{"subject": "process", "id": 0, "name": "whole_graphs", "value": 1}]
+    for _, graph, node, name, threads, mean_ns in nodes:
+        told = {"graph_exec": graph, "threads": threads, "count": 1, "mean_ns": mean_ns}
+        told["mangled_name"] = store.texts[name]
+        facts += [
+            {"subject": "graph_kernel", "id": node, "name": key, "value": value}
+            for key, value in told.items()
+        ]
+    store.insert_rows("properties", facts, nodes[0][0])
+    names = {graph: store.text_id(f"whole replay of graph {graph}") for _, graph, *_ in nodes}
     store.database.execute(
         f"""CREATE TABLE whole AS SELECT process, correlation_id, graph_exec, device, min(id) AS id,
             min(start_ns) AS start_ns, max(end_ns) AS end_ns, min(stream) AS stream,
             (MAP {names})[graph_exec] AS name
-        FROM raw.kernels WHERE graph_exec NOT NULL GROUP BY 1, 2, 3, 4
-        QUALIFY row_number() OVER (PARTITION BY graph_exec ORDER BY correlation_id) % {period} != 1;
+        FROM raw.kernels WHERE graph_exec NOT NULL GROUP BY 1, 2, 3, 4;
         DELETE FROM raw.kernels WHERE correlation_id IN (SELECT correlation_id FROM whole);
         INSERT INTO raw.kernels BY NAME FROM whole"""
     )
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("period", [7, 199])
-def test_replays_that_are_timed_whole_give_the_same_tokens(period, tmp_path):
+def test_replays_that_are_timed_whole_give_the_same_tokens(tmp_path):
     store = read_inputs([saved_run("job_compiled_healthy", tmp_path).capture])
-    time_most_replays_whole(store, period)
+    time_replays_whole(store)
     (own,) = (own for own in analyze(store, None).processes if own.steps)
     assert own.steps.phases.tolist() == (["prefill"] + ["decode"] * 199) * 2
     assert list(phase_times(own.steps))[1].median_ns == pytest.approx(3.007e6, rel=0.01)

@@ -2,12 +2,13 @@
 
 import importlib.util
 import json
+import os
 import sys
 from collections import Counter
 
 import pytest
 from support.attribution import marked_lines
-from support.commands import PROGRAMS, record, run, wavetap
+from support.commands import PROGRAMS, record, run, summary, wavetap
 from support.cuda_runs import has_gpu
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")]
@@ -42,7 +43,7 @@ def test_torch_profiler_reports_the_same_kernels_as_without_us(workload, options
     alone, recording = json.loads(run(*command).stdout), record(tmp_path, *command, options=options)
     assert alone["kernels"] and json.loads(recording.stdout) == alone
     assert recording.counts("kernels") == alone["kernels"]
-    assert recording.trace.notices == []
+    assert len(recording.trace.notices) == len(options)  # That --whole-graphs has ended.
 
 
 @pytest.mark.parametrize(
@@ -63,14 +64,30 @@ def test_each_window_of_a_programs_profiler_is_the_same(name, options, tmp_path)
     assert (recording.value("SELECT count(*) FROM kernels") >= 10) == (not options)
 
 
-def test_whole_graphs_time_every_replay_and_estimate_their_kernels(tmp_path):
-    recording = record(tmp_path, sys.executable, SERVING, "decode", options=["--whole-graphs"])
-    ((by_node, whole),) = recording.rows(
-        """SELECT count(DISTINCT correlation_id) FILTER (graph_node NOT NULL),
-        count(*) FILTER (graph_node IS NULL) FROM kernels WHERE graph_exec NOT NULL"""
-    )
-    assert by_node + whole == 1500 and 10 <= by_node < 15
-    rows = json.loads(wavetap("summary", recording.capture, "--format", "json").stdout)
-    (tanh,) = (r for r in rows if r["category"] == "estimated_in_graphs" and "tanh" in r["name"])
-    assert tanh["calls"] == 20 * whole
+@pytest.mark.parametrize("cupti", ["", "WAVETAP_TEST_CUPTI12"])
+def test_whole_graphs_time_every_replay_of_a_deep_queue(cupti, tmp_path):
+    options = ["--whole-graphs"]
+    if cupti:
+        options += ["--cupti", os.environ.get(cupti) or pytest.skip("needs that CUPTI")]
+    program = tmp_path / "known_graph"
+    run("nvcc", "-arch=native", "-std=c++17", PROGRAMS / "cuda/known_graph.cu", "-o", program)
+    recording = record(tmp_path, program, "500", options=options)
+    assert recording.counts("kernels", where="graph_exec NOT NULL") == {
+        "whole replay of graph 2": 500
+    }
     wavetap("check", recording.capture)
+
+
+def test_the_estimates_inside_whole_graphs_are_near_the_traced_kernels(tmp_path):
+    def kernels(name, category, *options):
+        recording = record(tmp_path, sys.executable, SERVING, "decode", options=options, name=name)
+        print(recording.stderr)
+        rows = [row for row in summary(recording.capture) if row["category"] == category]
+        total_ns = sum(row["total_ns"] for row in rows)
+        return {r["name"]: (r["calls"], r["total_ns"] / total_ns) for r in rows if r["calls"] > 99}
+
+    traced = kernels("traced", "kernel")
+    estimated = kernels("whole", "estimated_in_graphs", "--whole-graphs")
+    assert len(traced) > 1 and estimated.keys() == traced.keys()
+    for name, (calls, share) in estimated.items():
+        assert calls == 20 * 1500 and share == pytest.approx(traced[name][1], abs=0.1), name

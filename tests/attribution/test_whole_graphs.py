@@ -23,37 +23,36 @@ def estimates(recording):
 
 
 def true_kernels(replays):
-    """The stand-in takes 100 ns for each letter of a name."""
+    """In a graph, the stand-in takes 100 ns for each letter of a name. The warm-up is in step."""
     known = {"norm": (2 * replays, 800 * replays), "attention(float*)": (replays, 1400 * replays)}
-    return known | {"rare": (2, 800)}
+    # The second graph takes 1,400 ns, and only one of its kernels ran outside it, for 100.
+    return known | {"sample": (5, 500), "(unknown)": (10, 6500)}
 
 
 def test_every_replay_is_timed_and_the_kernels_inside_are_estimated(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path)
     counts = recording.counts("kernels")
-    # The first three of each graph are looked into, and then one in 199.
-    assert (counts["attention(float*)"], counts[WHOLE]) == (6, 694)
-    assert (counts["rare"], counts["whole replay of graph 2"], counts["sample"]) == (3, 2, 704)
+    assert (counts[WHOLE], counts["whole replay of graph 2"], counts["sample"]) == (71, 5, 75)
+    assert recording.value("SELECT count(graph_node) FROM kernels") == 0
     assert estimates(recording) == true_kernels(counts[WHOLE])
     assert "Kernels inside the whole replays, estimated" in recording.stderr
-    assert "most replays count as one kernel" in wavetap("analyze", recording.capture).stderr
+    assert "each replay counts as one kernel" in wavetap("analyze", recording.capture).stderr
     lines = recording.counts("kernels", "python_line", "name LIKE 'whole%'")
-    assert {line.rpartition("/")[2] for line in lines} == {"decoding.py:21", "decoding.py:32"}
+    assert {line.rpartition("/")[2] for line in lines} == {"decoding.py:21", "decoding.py:34"}
     assert all(verdict.ok for verdict in verdicts(recording.capture))
 
 
 @pytest.mark.soak
-def test_a_ring_keeps_a_replay_to_estimate_from(stand_in, tmp_path):
+def test_the_estimate_outlasts_the_warm_up_that_left_a_ring(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, "--ring", "1M")
-    counts = recording.counts("kernels", where="graph_exec = 1")
-    assert counts == {WHOLE: 199, "norm": 2, "attention(float*)": 1}
-    assert estimates(recording) == true_kernels(199)
+    assert recording.counts("kernels", where="graph_exec = 1 OR name = 'norm'") == {WHOLE: 21}
+    assert estimates(recording) == true_kernels(21)
 
 
 @pytest.mark.soak
 def test_a_cupti_that_could_crash_records_every_kernel_instead(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, env={"STAND_IN_CUDA_12_4": "1"})
-    assert recording.counts("kernels")["attention(float*)"] == 700
+    assert recording.counts("kernels")["attention(float*)"] == 72
     assert "no effect with a CUPTI older than that of CUDA 12.5" in recording.stderr
 
 

@@ -48,11 +48,14 @@ def test_what_streamed_counters_give_is_marked_as_estimated(browser, tmp_path):
 def test_kernels_inside_whole_graphs_are_estimates_without_a_spread(browser, tmp_path):
     with CaptureWriter(tmp_path / "whole.events") as writer:
         text, starts = writer.text, np.array([10_000, 20_000])
-        fact = {"subject": text("process"), "key": text("whole_graphs"), "value": text("1")}
-        writer.add("Property", owner=0, type=CONSTANTS["value_text"], **fact)
-        for node, (name, start, end) in enumerate([("long", 100, 130), ("short", 130, 140)]):
-            times = {"start_ns": np.array([start]), "end_ns": np.array([end])}
-            writer.add("Kernel", name=text(name), graph_exec=1, graph_node=node, **times)
+        facts = [("process", 0, "whole_graphs", "1")]
+        for node, (name, mean_ns) in enumerate([("long", "30"), ("short", "10")]):
+            told = {"graph_exec": "1", "threads": "1", "count": "1", "mean_ns": mean_ns}
+            told["mangled_name"] = name
+            facts += [("graph_kernel", node, *pair) for pair in told.items()]
+        for subject, number, key, value in facts:
+            texts = {"subject": text(subject), "key": text(key), "value": text(value)}
+            writer.add("Property", owner=number, type=CONSTANTS["value_text"], **texts)
         times = {"start_ns": starts, "end_ns": starts + 4000}
         writer.add("Kernel", name=text("whole replay of graph 1"), graph_exec=1, **times)
     with Visit(browser, page_of(tmp_path / "whole.events", tmp_path)) as visit:

@@ -62,7 +62,7 @@ _WHAT = [
     Option("--pytorch-trace", "every PyTorch operator, even where that is costly"),
     Option("--host-samples", "each thread's stack and state, and garbage collections", is_own=True),
     Option("--power-samples", "the GPUs' power, clocks and temperature", is_own=True),
-    Option("--whole-graphs", "time each replay of a CUDA graph as one kernel, except for a few",
+    Option("--whole-graphs", "time each replay of a CUDA graph as one kernel, which costs less",
            is_own=True),
     Option("--annotate-args", "also the arguments of HIP calls", variable="ANNOTATE_ARGS",
            is_own=True),

@@ -1,10 +1,10 @@
 """Replays that --whole-graphs timed as one kernel, and an estimate of the kernels inside them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from wavetap.schema.tables import Role, tables_of
+from wavetap.common.symbols import demangle
 from wavetap.trace.calls import names_like
 from wavetap.trace.store import Store
 
@@ -12,18 +12,18 @@ _NAME = "whole replay of graph {}"  # As in native/cuda/whole_graphs.cpp.
 WHOLE_REPLAY = _NAME.format(r"\d+")
 _PROPERTY = "whole_graphs"
 _NOTICE = (
-    "graphs were timed whole (--whole-graphs), so most replays count as one kernel. "
+    "graphs were timed whole (--whole-graphs), so each replay counts as one kernel. "
     "`wavetap summary` estimates the kernels inside"
 )
 
 
-class Node(NamedTuple):
-    """As it was in the replays that were traced kernel by kernel."""
+class _Kernels(NamedTuple):
+    """Those of a graph that have one name and size."""
 
-    name: int
-    is_kernel: bool
+    name: str
     threads: int
-    mean_ns: int
+    calls: int
+    mean_ns: int  # Outside a graph, or 0 if none was recorded there.
 
 
 def note_whole_replays(store: Store) -> bool:
@@ -33,53 +33,55 @@ def note_whole_replays(store: Store) -> bool:
     return _PROPERTY in store.texts
 
 
-def kernels_inside(store: Store) -> Iterator[tuple[int | None, int, int]]:
-    """Name, duration and calls. A whole replay's time is shared out as it was in traced ones.
+def kernels_inside(store: Store) -> Iterator[tuple[str | None, int, int]]:
+    """Name, duration and calls. A graph's time is shared out as its kernels took outside it.
 
-    The name is None for a graph of which the trace has no traced replay.
+    Those that never ran outside get what the others leave, under the name None.
     """
-    graphs = _nodes_by_graph(store)
+    graphs = _kernels_by_graph(store)
     for process, graph, total_ns, count in store.rows(
         f"""SELECT process, graph_exec, sum(end_ns - start_ns), count(*) FROM raw.kernels
         WHERE coalesce(demangled_name, name) IN {names_like(store, WHOLE_REPLAY)}
             AND end_ns >= start_ns GROUP BY ALL"""
     ):
-        nodes = graphs.get((process, graph), [])
-        if not (all_ns := sum(node.mean_ns for node in nodes)):
-            yield None, total_ns // count, count
-            continue
-        for node in nodes:
-            if node.is_kernel:
-                yield node.name, round(total_ns / count * node.mean_ns / all_ns), count
+        inside, replay_ns = graphs.get((process, graph), []), total_ns / count
+        timed = [each for each in inside if each.mean_ns and each.name]
+        timed_ns = sum(each.calls * each.mean_ns for each in timed)
+        is_complete = bool(timed) and len(timed) == len(inside)
+        scale = replay_ns / timed_ns if is_complete or timed_ns > replay_ns else 1
+        for each in timed:
+            yield each.name, round(each.mean_ns * scale), each.calls * count
+        if not is_complete:
+            others = sum(each.calls for each in inside) - sum(each.calls for each in timed) or 1
+            yield None, round((replay_ns - timed_ns * scale) / others), others * count
 
 
-def figures_of_replays(
-    store: Store, **figures: Callable[[list[Node]], int]
-) -> dict[str, list[int]]:
-    """Columns: the `process` and `name` of each whole replay, and figures of its nodes."""
-    graphs = _nodes_by_graph(store) if _PROPERTY in store.texts else {}
+def sizes_of_replays(store: Store) -> dict[str, list[int]]:
+    """Columns: for each `process` and `name` of a whole replay, its `nodes` and their `threads`."""
+    graphs = _kernels_by_graph(store) if _PROPERTY in store.texts else {}
     return {
         "process": [process for process, _ in graphs],
         "name": [store.text_id(_NAME.format(graph)) for _, graph in graphs],
-    } | {name: list(map(figure, graphs.values())) for name, figure in figures.items()}
+        "nodes": [sum(each.calls for each in own) for own in graphs.values()],
+        "threads": [
+            min(sum(each.calls * each.threads for each in own), 10**15) for own in graphs.values()
+        ],
+    }
 
 
-def _nodes_by_graph(store: Store) -> dict[tuple[int, int], list[Node]]:
-    shared = "process, graph_exec, graph_node, name, start_ns, end_ns"
-    others = " ".join(
-        f"UNION ALL SELECT {shared}, false, 0 FROM raw.{table.name}"
-        for table in tables_of(Role.WORK)
-        if table.name != "kernels"
-    )
-    graphs = defaultdict(list)
-    for process, graph, *node in store.rows(
-        f"""SELECT process, graph_exec, arg_max(name, start_ns), bool_or(is_kernel),
-            max(threads)::BIGINT, avg(end_ns - start_ns)::BIGINT
-        FROM (SELECT {shared}, true AS is_kernel,
-                  least(coalesce(threads_x::DOUBLE * threads_y * threads_z, 0), 1e12) AS threads
-              FROM raw.kernels {others})
-        WHERE graph_exec NOT NULL AND graph_node NOT NULL AND name NOT NULL AND end_ns >= start_ns
-        GROUP BY process, graph_exec, graph_node"""
+def _kernels_by_graph(store: Store) -> dict[tuple[int, int], list[_Kernels]]:
+    nodes: dict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
+    for process, node, name, value in store.rows(
+        f"""SELECT process, id, name, value FROM raw.properties
+        WHERE subject = {store.text_id("graph_kernel")} AND name NOT NULL AND value NOT NULL"""
     ):
-        graphs[process, graph].append(Node(*node))
+        nodes[process, node][store.texts[name]] = store.texts[value]
+    graphs = defaultdict(list)
+    for (process, _), facts in nodes.items():
+        numbers = [facts.get(key, "") for key in ("graph_exec", "threads", "count", "mean_ns")]
+        if all(map(str.isdecimal, numbers)):  # A kill may come between them.
+            graph, *figures = map(int, numbers)
+            graphs[process, graph].append(
+                _Kernels(demangle(facts.get("mangled_name", "")), *figures)
+            )
     return graphs

@@ -23,16 +23,18 @@ def decode(graph, tokens):
         gpu.synchronize()
 
 
+for name, microseconds in [(b"norm", 1), (b"norm", 3), (b"_Z9attentionPf", 7)]:
+    gpu.run(name, microseconds)  # The warm-up.
 usual = captured(b"norm", b"_Z9attentionPf", b"norm")
-decode(usual, 500)
+decode(usual, 50)
 time.sleep(0.3)
 for _ in range(200_000):  # These turn a ring.
     wavetap.mark("waiting")
 gpu.run(b"long", 20_000)
 gpu.replay(usual)  # It runs during the pause.
 gpu.profiler_stop()
-rare = captured(b"rare")
+rare = captured(b"rare", b"sample", b"rare")
 decode(usual, 5)
 gpu.profiler_start()
-decode(usual, 199)
+decode(usual, 20)
 decode(rare, 5)

@@ -126,6 +126,7 @@ void add_kernel(const char* name, uint32_t correlation, uint32_t graph_id, uint3
   Record record{};
   record.kernel = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL};
   record.kernel.name = name;
+  record.kernel.gridX = strlen(name);
   record.kernel.start = std::max(now(), busy_until);
   record.kernel.end = busy_until = record.kernel.start + length_ns;
   record.kernel.correlationId = correlation;
@@ -183,7 +184,7 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
 
 void switch_kind(CUpti_ActivityKind kind, bool on) {
   // The real one may wait for the GPU, which ends a capture.
-  if (is_capturing && kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE) abort();
+  if (is_capturing) abort();
   traces[kind] = on;
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
@@ -212,6 +213,8 @@ SUCCEEDS(cuptiGetResultString, CUptiResult, const char**)
 SUCCEEDS(cuptiGetStreamId, CUcontext, CUstream, uint32_t*)
 SUCCEEDS(cuptiSetThreadIdType, CUpti_ActivityThreadIdType)
 DOES(cuptiGetVersion, (uint32_t* version), *version = getenv("STAND_IN_CUDA_12_4") ? 22 : 130001)
+DOES(cuptiGetGraphExecId, (CUgraphExec executable, uint32_t* id),
+     *id = reinterpret_cast<Graph*>(executable)->id)
 DOES(cuptiGetTimestamp, (uint64_t* time), *time = now())
 DOES(cuptiActivityEnable, (CUpti_ActivityKind kind), switch_kind(kind, true))
 DOES(cuptiActivityDisable, (CUpti_ActivityKind kind), switch_kind(kind, false))
@@ -274,6 +277,25 @@ CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
   if (is_forced || busy_until <= now()) return_buffer();
   return CUPTI_SUCCESS;
 }
+
+// A node, and its function, is its kernel's name.
+CUresult cuGraphGetNodes(CUgraph given, CUgraphNode* nodes, size_t* count) {
+  const auto& kernels = reinterpret_cast<Graph*>(given)->kernels;
+  for (size_t index = 0; nodes && index < *count; ++index)
+    nodes[index] = CUgraphNode(kernels[index]);
+  return *count = kernels.size(), CUDA_SUCCESS;
+}
+CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType* type) {
+  return *type = CU_GRAPH_NODE_TYPE_KERNEL, CUDA_SUCCESS;
+}
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* given) {
+  return *given = {CUfunction(node), unsigned(strlen((const char*)node))}, CUDA_SUCCESS;
+}
+CUresult cuFuncGetName(const char** name, CUfunction function) {
+  return *name = (const char*)function, CUDA_SUCCESS;
+}
+CUresult cuKernelGetName(const char**, CUkernel) { abort(); }
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode, CUgraph*) { abort(); }
 
 extern "C" {
 
@@ -359,8 +381,9 @@ void replay(int id) {
       add_kernel(kernels[node], correlation, id, node, 100 * strlen(kernels[node]));
     }
     whole.replay.end = busy_until, whole.replay.graphId = id;
-    if (!traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE]) return;
-    // As the real one crashes, for a graph that was instantiated while that kind was off.
+    if (!traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE])
+      return void(executables[id].may_be_timed_whole = false);
+    // The real one fails for a graph that was instantiated or replayed while that kind was off.
     executables[id].may_be_timed_whole ? add(whole) : abort();
   };
   make_call(kReplay, run_nodes, &executables[id]);

@@ -60,7 +60,8 @@ def decode():
     import torch
 
     weights, value = torch.randn(2048, 2048, device="cuda"), torch.ones(8, 2048, device="cuda")
-    (value @ weights).tanh_()
+    for _ in range(3):
+        (value @ weights).tanh_()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         for _ in range(20):
             (value @ weights).tanh_()

@@ -11,7 +11,7 @@ from wavetap.analysis.breakdown.host_ranges import ENGINE_STEPS, host_ranges
 from wavetap.analysis.results import DECODE, MIXED, PREFILL, Steps
 from wavetap.analysis.scratch import classify_names, make_table
 from wavetap.trace.store import Store
-from wavetap.trace.whole_graphs import figures_of_replays
+from wavetap.trace.whole_graphs import sizes_of_replays
 
 _CHOOSING = re.compile(r"(?i)argmax|multinomial|top_?[kp]|sampl(e|ing)(?!.*(bilinear|nearest))")
 _TRAINING = re.compile(r"(?i)adam|sgd|backward|dgrad|wgrad")
@@ -67,8 +67,7 @@ def _inferred(
         if process in steps and count >= len(steps[process].end_ns) > 2
     ]
     threads = {process: np.zeros(len(steps[process].end_ns) + 1) for process in decoders}
-    sizes = figures_of_replays(store, threads=lambda nodes: sum(node.threads for node in nodes))
-    replays = make_table(store, "whole_replays", sizes)
+    replays = make_table(store, "whole_replays", sizes_of_replays(store))
     launched = f"""SELECT process, l.launch_ns,
             coalesce(r.threads, k.threads_x * k.threads_y * k.threads_z) AS threads
         FROM raw.kernels k JOIN raw.launches l USING (process, correlation_id)

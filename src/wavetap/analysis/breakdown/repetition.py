@@ -22,7 +22,7 @@ from wavetap.trace.bursts import MIXER
 from wavetap.trace.calls import calls
 from wavetap.trace.store import Columns, Store
 from wavetap.trace.threads import thread_owners
-from wavetap.trace.whole_graphs import Node, figures_of_replays
+from wavetap.trace.whole_graphs import sizes_of_replays
 
 _OPTIMIZER = re.compile(r"(?i)adam|sgd|lamb_|adagrad|rmsprop|adafactor|multi_tensor_apply")
 _WAIT = r"(cuda|cu|hip)(Device|Stream|Ctx|Thread)Synchronize.*"
@@ -92,10 +92,8 @@ def _runs(store: Store, processes: Collection[int]) -> Iterator[tuple[tuple[int,
     optimizers = classify_names(
         store, "optimizers", gpu_work(store), lambda name: bool(_OPTIMIZER.search(name)) or None
     )
-    # A replay that was timed whole must look like one that was traced kernel by kernel.
-    replays = make_table(store, "whole_replays", figures_of_replays(store, nodes=len, inside=_what))
+    replays = make_table(store, "whole_replays", sizes_of_replays(store))
     work = f"""SELECT process, coalesce(launch_ns, start_ns) AS time_ns, coalesce(name, 0) AS name,
-            coalesce(inside, 0) AS inside,
             coalesce(nodes, 1) AS operations, end_ns - start_ns AS gpu_ns,
             CASE WHEN kind <= {Kind.COMMUNICATION}
                     THEN {_Sign.KERNEL} + {_Sign.OPTIMIZER} * coalesce(class, 0)
@@ -105,20 +103,11 @@ def _runs(store: Store, processes: Collection[int]) -> Iterator[tuple[tuple[int,
         FROM {gpu_work(store)} SEMI JOIN {wanted} USING (process)
         LEFT JOIN {replays} USING (process, name)
         LEFT JOIN {optimizers} USING (name) LEFT JOIN {thread_owners(store)} USING (process, tid)"""
-    waits = f"""SELECT process, start_ns AS time_ns, name, 0 AS inside, 0 AS operations,
-            0 AS gpu_ns, {_Sign.WAIT} AS signs
+    waits = f"""SELECT process, start_ns AS time_ns, name, 0 AS operations, 0 AS gpu_ns,
+            {_Sign.WAIT} AS signs
         FROM {calls(store, _WAIT)} SEMI JOIN {wanted} USING (process) WHERE start_ns >= 0"""
     for batch in store.sorted_batches("process time_ns", work, waits):
         yield from runs_of(batch, "process")
-
-
-def _mixed(names: Integers) -> Integers:
-    mixed = (names + 1) * MIXER
-    return mixed ^ mixed >> 31
-
-
-def _what(nodes: list[Node]) -> int:
-    return int(_mixed(np.array([node.name for node in nodes], np.int64)).sum())
 
 
 def _launches(runs: Iterator[Columns], compiling: Sequence[Compilation]) -> Iterator[_Launches]:
@@ -126,8 +115,8 @@ def _launches(runs: Iterator[Columns], compiling: Sequence[Compilation]) -> Iter
     bounds = np.array([[each.start_ns, each.end_ns + 1] for each in compiling], np.int64).ravel()
     held = _Launches(*np.empty((len(_Launches._fields), 0), np.int64))
     for rows in runs:
-        what = np.where(rows["inside"], rows["inside"], _mixed(rows["name"]))
-        own = _Launches(what, *(rows[name] for name in _Launches._fields[1:]))
+        mixed = (rows["name"] + 1) * MIXER
+        own = _Launches(mixed ^ mixed >> 31, *(rows[name] for name in _Launches._fields[1:]))
         own = _joined([held, own.at(np.searchsorted(bounds, own.time_ns, "right") % 2 == 0)])
         firsts = np.flatnonzero(np.diff(own.time_ns, prepend=-1))
         own = _Launches(

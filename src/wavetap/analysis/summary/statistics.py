@@ -158,8 +158,7 @@ def _tallied(store: Store, by_origin: bool = True) -> Tally:
         for batch in store.batches(query):
             tally.add_durations(*batch.values())
     if note_whole_replays(store) and (inside := list(kernels_inside(store))):
-        unknown = store.text_id(UNKNOWN)
-        rows = [(unknown if name is None else name, *figures) for name, *figures in inside]
+        rows = [(store.text_id(name or UNKNOWN), *figures) for name, *figures in inside]
         tally.add_durations(store.text_id(IN_GRAPHS), *np.array(rows).T)
     if in_bursts(store):
         store.notice(IN_BURSTS)
