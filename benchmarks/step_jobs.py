@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -118,6 +118,19 @@ def started(
             raise Failed("no job started")
         print(f"  on {next(iter(jobs.values())).device}")
         yield jobs
+
+
+def detach_from(jobs: dict[object, Job], names: Iterable[str], model: str) -> None:
+    """Attaches to each for half a second of steps. One that refuses is left out."""
+    for name in filter(jobs.__contains__, names):
+        job = jobs[name]
+        command = [*WAVETAP, "attach", str(job.pid), "-d", str(job.directory), "--duration", "0.5s"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as attach:
+            while attach.poll() is None:
+                job.burst(model)
+            if attach.returncode:
+                print(f"  {name}: left out: {attach.communicate()[1]}")
+                del jobs[name]
 
 
 def ratios_to_alone(

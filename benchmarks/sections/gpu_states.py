@@ -1,9 +1,7 @@
 """What a launch-bound step costs in wavetap's other states."""
 
-import subprocess
-
-from harness import WAVETAP, Settings, verdict
-from step_jobs import BASELINES, OURS, Job, ratios_to_alone, recorders, started
+from harness import Settings, verdict
+from step_jobs import BASELINES, OURS, detach_from, ratios_to_alone, recorders, started
 
 MODEL, MOST_SECONDS = "launch-bound", 90
 OPTIONS = {
@@ -19,23 +17,11 @@ OPTIONS = {
 DETACHED = {"detached": [], "detached, no device wait": ["env", "ONLY_STREAM_WAITS=1"]}
 
 
-def attach_and_detach(job: Job) -> str:
-    """Why not, if it failed."""
-    command = [*WAVETAP, "attach", str(job.pid), "-d", str(job.directory), "--duration", "0.5s"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as attach:
-        while attach.poll() is None:
-            job.burst(MODEL)
-        return attach.communicate()[1] if attach.returncode else ""
-
-
 def main(settings: Settings) -> None:
     *record, separator = recorders(settings)[OURS]
     prefixes = {name: [*record, *options, separator] for name, options in OPTIONS.items()}
     with started(settings, BASELINES | prefixes | DETACHED, MODEL) as jobs:
-        for name in filter(jobs.__contains__, DETACHED):
-            if refusal := attach_and_detach(jobs[name]):
-                print(f"  {name}: left out: {refusal}")
-                del jobs[name]
+        detach_from(jobs, DETACHED, MODEL)
         ratios = ratios_to_alone(jobs, MODEL, settings.rounds or 30, MOST_SECONDS)
     for name, ratio in ratios.items():
         if name.startswith(("dormant", "paused", "detached")):

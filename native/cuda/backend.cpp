@@ -97,6 +97,8 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 }
 
 Heard wanted_calls(const Backend& self) {
+  // Only a call that has always been heard can lose its hook again, which makes a pause free.
+  if (self.is_priming) return Heard::kAll;
   if (!self.tracing) return attribution::graphs::is_capturing() ? Heard::kAll : Heard::kNothing;
   return !attribution::wants_stacks   ? Heard::kReplays
          : attribution::bursts::is_on ? Heard::kAll
@@ -185,13 +187,14 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
       leave_call(*self.calls, domain, id, call)) {
     renew_heard_calls();
   }
-  self.teardown.on_call(call);
+  self.teardown.on_call(domain, call);
 }
 
 void flush() {
   Backend& self = *backend;
   attribution::bursts::pace();
   renew_heard_calls();
+  sharing::release_unused_hooks();
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
   if (Hardware* hardware = self.hardware) hardware->flush();
@@ -235,7 +238,8 @@ void set_tracing(bool on) {
   }
   self.records.pauses.note(on);
   bool is_change = self.tracing.exchange(on) != on;
-  hear_work_calls(self);
+  // Calls are heard before their records begin, and after they end. See call_hooks.h.
+  if (on || !is_change) hear_work_calls(self);
   if (!is_change) return;
   trace_managed_memory();
   auto check = [&](const std::string& what, CUptiResult result) {
@@ -250,6 +254,7 @@ void set_tracing(bool on) {
   }
   check("CUDA runtime calls are", self.calls.load()->runtime.set_enabled(on));
   check("CUDA driver calls are", self.calls.load()->driver.set_enabled(on));
+  hear_work_calls(self);
 }
 
 void explain_refusal(const Cupti& cupti, CUptiResult result) {
@@ -330,10 +335,12 @@ bool begin() {
   self.records.start(self.calls = new CallTables(cupti, is_early));
   if (is_early && !(recording_switch::now() & recording_switch::kOn)) {
     self.records.pauses.note(false);
+    self.is_priming = true;
+    hear_work_calls(self);
     self.calls.load()->runtime.set_enabled(true);
     self.calls.load()->driver.set_enabled(true);
-    self.is_priming = true;
   }
+  if (!is_early) self.teardown.follow_captures(self.subscriber);
   whole_graphs::start(cupti);
   describe_resources(cupti);
   attribution::start();

@@ -43,7 +43,8 @@ CUptiResult CallTable::set_enabled(bool on) const {
       is_runtime_ ? cupti_.cuptiActivityEnableRuntimeApi : cupti_.cuptiActivityEnableDriverApi;
   CUptiResult result = CUPTI_SUCCESS;
   // Switching on all calls, less the others, makes every call slower until cuptiFinalize.
-  bool adds_each = is_early_ && !wants_all_ && enable_one;
+  // So does the tracing of waits, whose hooks on all calls must then outlast a pause.
+  bool adds_each = is_early_ && !wants_all_ && !settings().wants("hip_event") && enable_one;
   if (!adds_each) {
     result = (on ? cupti_.cuptiActivityEnable : cupti_.cuptiActivityDisable)(
         is_runtime_ ? CUPTI_ACTIVITY_KIND_RUNTIME : CUPTI_ACTIVITY_KIND_DRIVER);

@@ -7,6 +7,7 @@
 #include "core/system.h"
 #include "cuda/counter_meter.h"
 #include "cuda/dispatches.h"
+#include "cuda/idleness.h"
 #include "cuda/pc_meter.h"
 
 namespace wavetap::cuda {
@@ -246,7 +247,7 @@ void Hardware::note_module(CUpti_CallbackId id, const CUpti_ResourceData& resour
 // With the gate held alone, so that no work can follow.
 bool Hardware::may_release(Gpu& device, std::chrono::milliseconds patience) {
   CUcontext kept = device.meter->kept_context();
-  return !kept || (captures_ == 0 && profiler_.falls_idle(kept, patience));
+  return !kept || (captures_ == 0 && falls_idle(kept, patience));
 }
 
 void Hardware::release(Gpu& device, CUcontext context, std::chrono::milliseconds patience) {

@@ -1,7 +1,5 @@
 #include "cuda/profiler_library.h"
 
-#include <thread>
-
 #include "core/library.h"
 #include "core/registry.h"
 #include "core/settings.h"
@@ -62,12 +60,6 @@ Profiler::Profiler(const Cupti& library, void (*hook)()) : cupti(library), after
   }
   if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
     load_symbol(driver, "cuCtxSynchronize", synchronize_);
-    load_symbol(driver, "cuCtxPushCurrent_v2", push_context_);
-    load_symbol(driver, "cuCtxPopCurrent_v2", pop_context_);
-    load_symbol(driver, "cuEventCreate", create_event_);
-    load_symbol(driver, "cuCtxRecordEvent", record_context_);
-    load_symbol(driver, "cuEventQuery", query_event_);
-    load_symbol(driver, "cuEventDestroy_v2", destroy_event_);
     load_symbol(driver, "cuStreamIsCapturing", capture_status_);
     load_symbol(driver, "cuDeviceGetAttribute", device_attribute_);
     load_symbol(driver, "cuFuncGetAttribute", function_attribute_);
@@ -121,24 +113,6 @@ uint64_t Profiler::stream_id(CUcontext context, CUstream stream) const {
 }
 
 bool Profiler::synchronize() const { return synchronize_ && synchronize_() == CUDA_SUCCESS; }
-
-bool Profiler::falls_idle(CUcontext context, std::chrono::milliseconds patience) const {
-  // The newest of these functions, from CUDA 12.5.
-  if (!record_context_ || push_context_(context) != CUDA_SUCCESS) return false;
-  CUevent event = nullptr;
-  CUresult result = create_event_(&event, CU_EVENT_DISABLE_TIMING);
-  if (result == CUDA_SUCCESS) result = record_context_(context, event);
-  if (result == CUDA_SUCCESS) {
-    auto deadline = std::chrono::steady_clock::now() + patience;
-    while ((result = query_event_(event)) == CUDA_ERROR_NOT_READY &&
-           std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-  }
-  if (event) destroy_event_(event);
-  pop_context_(&context);
-  return result == CUDA_SUCCESS;
-}
 
 bool Profiler::is_capturing(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -8,7 +8,6 @@
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
-#include <chrono>
 #include <mutex>
 #include <string>
 
@@ -118,8 +117,6 @@ class Profiler {
 
   // Of the calling thread's context. False if that has failed.
   bool synchronize() const;
-  // Unlike a wait, this ends even if the work never does. Not during a capture, which it spoils.
-  bool falls_idle(CUcontext context, std::chrono::milliseconds patience) const;
   bool is_capturing(CUstream stream) const;
   // Each gives 0 for what it cannot find out.
   int device_attribute(uint32_t gpu, CUdevice_attribute attribute) const;
@@ -136,12 +133,6 @@ class Profiler {
   decltype(&cuptiGetDeviceId) device_id_ = nullptr;
   decltype(&cuptiGetStreamIdEx) stream_id_ = nullptr;
   CUresult (*synchronize_)() = nullptr;
-  CUresult (*push_context_)(CUcontext) = nullptr;
-  CUresult (*pop_context_)(CUcontext*) = nullptr;
-  CUresult (*create_event_)(CUevent*, unsigned) = nullptr;
-  CUresult (*record_context_)(CUcontext, CUevent) = nullptr;
-  CUresult (*query_event_)(CUevent) = nullptr;
-  CUresult (*destroy_event_)(CUevent) = nullptr;
   CUresult (*capture_status_)(CUstream, CUstreamCaptureStatus*) = nullptr;
   CUresult (*device_attribute_)(int*, CUdevice_attribute, CUdevice) = nullptr;
   CUresult (*function_attribute_)(int*, CUfunction_attribute, CUfunction) = nullptr;

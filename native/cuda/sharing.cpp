@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/redirect.h"
+#include "cuda/call_hooks.h"
 #include "cuda/guest_records.h"
 #include "cuda/pauses.h"
 
@@ -60,9 +61,9 @@ struct Shared {
   Client clients[2]{};
   CUpti_SubscriberHandle subscriber = nullptr;
   bool is_set_up = true;
-  // Once the guest has asked for a kind of calls, they are switched in the one way that serves
-  // both.
-  bool shares_calls[2]{}, is_call_kind_on[2]{};
+  // A whole kind of calls hooks them all, and so stays on. Only their records are switched.
+  bool is_call_kind_on[2]{};
+  CallHooks hooks[2]{{real, CUPTI_CB_DOMAIN_RUNTIME_API}, {real, CUPTI_CB_DOMAIN_DRIVER_API}};
   std::atomic<bool> has_had_guest{false};
   Flags<kMostKinds> guest_kinds_ever{};
   Pauses guest_pauses{};
@@ -98,11 +99,29 @@ CUptiResult really_switch(CUpti_ActivityKind kind, bool on) {
   return (on ? shared->real.cuptiActivityEnable : shared->real.cuptiActivityDisable)(kind);
 }
 
+bool is_of_calls(CUpti_CallbackDomain domain) {
+  return domain == CUPTI_CB_DOMAIN_RUNTIME_API || domain == CUPTI_CB_DOMAIN_DRIVER_API;
+}
+
+CUptiResult renew_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (!client(kWe).callback && !client(kGuest).callback) return CUPTI_ERROR_NOT_INITIALIZED;
+  bool is_heard = client(kWe).callbacks[domain][id] || client(kGuest).callbacks[domain][id];
+  if (!is_of_calls(domain)) {
+    return shared->real.cuptiEnableCallback(is_heard, shared->subscriber, domain, id);
+  }
+  bool of_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+  bool is_recorded = shared->is_call_kind_on[of_driver] || client(kWe).on.calls[of_driver][id];
+  return shared->hooks[of_driver].renew(shared->subscriber, id, is_heard, is_recorded);
+}
+
 void CUPTIAPI dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (is_of_calls(domain)) {
+    shared->hooks[domain == CUPTI_CB_DOMAIN_DRIVER_API].count(
+        id, static_cast<const CUpti_CallbackData*>(data)->callbackSite);
+  }
   for (Who who : {kWe, kGuest}) {
     CUpti_CallbackFunc callback = client(who).callback;
-    bool is_asked = size_t(domain) < kMostDomains && client(who).callbacks[domain][id];
-    if (callback && (is_asked || (who == kWe && !shared->has_had_guest))) {
+    if (callback && size_t(domain) < kMostDomains && client(who).callbacks[domain][id]) {
       callback(client(who).argument, domain, id, data);
     }
   }
@@ -138,13 +157,12 @@ CUptiResult subscribe_with_options(CUpti_SubscriberHandle* handle, CUpti_Callbac
 }
 
 template <Who kWho>
-CUptiResult enable_callback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+CUptiResult enable_callback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
                             CUpti_CallbackId id) {
   std::lock_guard lock(shared->switching);
   if (size_t(domain) >= kMostDomains) return CUPTI_ERROR_INVALID_PARAMETER;
   client(kWho).callbacks[domain].set(id, on);
-  return shared->real.cuptiEnableCallback(on || other(kWho).callbacks[domain][id], handle, domain,
-                                          id);
+  return renew_callback(domain, id);
 }
 
 template <Who kWho>
@@ -152,11 +170,14 @@ CUptiResult enable_domain(uint32_t on, CUpti_SubscriberHandle handle, CUpti_Call
   std::lock_guard lock(shared->switching);
   if (size_t(domain) >= kMostDomains) return CUPTI_ERROR_INVALID_PARAMETER;
   client(kWho).callbacks[domain].set_all(on);
-  const auto& kept = other(kWho).callbacks[domain];
-  if (on || !kept.any()) return shared->real.cuptiEnableDomain(on, handle, domain);
+  if (!is_of_calls(domain) && (on || !other(kWho).callbacks[domain].any())) {
+    return shared->real.cuptiEnableDomain(on, handle, domain);
+  }
   // One by one, so that the other misses none meanwhile.
   for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
-    if (!kept[id]) shared->real.cuptiEnableCallback(0, handle, domain, id);
+    if (!is_of_calls(domain) || is_known_call(domain == CUPTI_CB_DOMAIN_DRIVER_API, id)) {
+      renew_callback(domain, id);
+    }
   }
   return CUPTI_SUCCESS;
 }
@@ -179,7 +200,9 @@ CUptiResult unsubscribe(CUpti_SubscriberHandle handle) {
     }
     callbacks.set_all(false);
   }
-  return other(kWho).callback ? CUPTI_SUCCESS : shared->real.cuptiUnsubscribe(handle);
+  if (other(kWho).callback) return CUPTI_SUCCESS;
+  for (CallHooks& hooks : shared->hooks) hooks.forget();
+  return shared->real.cuptiUnsubscribe(handle);
 }
 
 void prepare_for_guest() {
@@ -196,15 +219,16 @@ void note_guests_switch(bool on) {
 }
 
 // `only` is the one call that has changed, or 0.
-CUptiResult switch_shared_calls(bool of_driver, CUpti_CallbackId only) {
+CUptiResult switch_calls_of_kind(bool of_driver, CUpti_CallbackId only) {
   const auto &ours = client(kWe).on.calls[of_driver], &theirs = client(kGuest).on.calls[of_driver];
-  bool on = ours.any() || theirs.any();
-  if (std::exchange(shared->is_call_kind_on[of_driver], on) != on) {
+  auto switch_one = real_switch_of_calls(of_driver);
+  bool& is_on = shared->is_call_kind_on[of_driver];
+  bool on = ours.any() || theirs.any() || (is_on && switch_one);
+  if (on != is_on) {
     auto kind = of_driver ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME;
     if (CUptiResult result = really_switch(kind, on)) return result;
-    only = 0;
+    is_on = on, only = 0;
   }
-  auto switch_one = real_switch_of_calls(of_driver);
   for (CUpti_CallbackId id = 1; on && switch_one && id < kMostCalls; ++id) {
     if (only ? id == only : is_known_call(of_driver, id)) switch_one(id, ours[id] || theirs[id]);
   }
@@ -224,10 +248,7 @@ CUptiResult switch_kind(CUpti_ActivityKind kind, bool on,
   if (is_call_kind(kind)) {
     self.on.calls[of_driver].set_all(on);
     if (on) self.awaited.calls[of_driver].set_all(true);
-    shared->shares_calls[of_driver] |= kWho == kGuest;
-  }
-  if (is_call_kind(kind) && shared->shares_calls[of_driver]) {
-    result = switch_shared_calls(of_driver, 0);
+    result = switch_calls_of_kind(of_driver, 0);
   } else if (on) {
     result = enable(kind);
   } else if (!includes(other(kWho).on.kinds, kind)) {
@@ -260,9 +281,15 @@ CUptiResult enable_call(CUpti_CallbackId id, uint8_t on) {
   self.on.calls[kOfDriver].set(id, on);
   // Beside the whole kind, it names an exception. By itself, it ends the tracing of that call.
   if (on || self.on.kinds[kind]) self.awaited.calls[kOfDriver].set(id, on);
-  if (kWho == kGuest) note_guests_switch(on), shared->shares_calls[kOfDriver] = true;
-  return shared->shares_calls[kOfDriver] ? switch_shared_calls(kOfDriver, id)
-                                         : real_switch_of_calls(kOfDriver)(id, on);
+  if (kWho == kGuest) note_guests_switch(on);
+  if (kWho == kGuest || shared->is_call_kind_on[kOfDriver]) {
+    return switch_calls_of_kind(kOfDriver, id);
+  }
+  auto domain = kOfDriver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
+  if (!on) renew_callback(domain, id);
+  CUptiResult result = real_switch_of_calls(kOfDriver)(id, on);
+  if (on) renew_callback(domain, id);
+  return result;
 }
 
 template <Who kWho>
@@ -310,6 +337,7 @@ CUptiResult finalize() {
   client(kWho).callback = nullptr;
   for (auto& callbacks : client(kWho).callbacks) callbacks.set_all(false);
   client(kWho).on.clear();
+  for (CallHooks& hooks : shared->hooks) hooks.forget();
   shared->is_set_up = shared->is_call_kind_on[0] = shared->is_call_kind_on[1] = false;
   return result;
 }
@@ -391,6 +419,11 @@ bool invite_guest() {
     return redirect(redirections);
   }();
   return is_invited;
+}
+
+void release_unused_hooks() {
+  std::lock_guard lock(shared->switching);
+  for (CallHooks& hooks : shared->hooks) hooks.release_unused(shared->subscriber);
 }
 
 bool is_guest_tracing() { return client(kGuest).awaited.any(); }

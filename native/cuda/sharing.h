@@ -1,8 +1,7 @@
 // Shares CUPTI, which serves one profiler, with the program's own: torch.profiler or JAX's.
 //
 // That guest's calls are redirected here. CUPTI keeps our subscription, buffers and clock, and is
-// asked for whatever either of us wants. Each gets what it asked for. Until a guest comes, our own
-// calls go to CUPTI as they are.
+// asked for whatever either of us wants. Each gets what it asked for.
 #pragma once
 
 #include "cuda/cupti_library.h"
@@ -30,5 +29,8 @@ void note_exit();
 enum class Asker { kWe, kGuest, kGuestUnlessWeRecord };
 // On whose account CUPTI made the record.
 Asker asker_of(const CUpti_Activity& record);
+
+// See call_hooks.h. For each flush.
+void release_unused_hooks();
 
 }  // namespace wavetap::cuda::sharing

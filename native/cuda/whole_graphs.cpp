@@ -13,8 +13,8 @@ namespace {
 
 using attribution::graphs::Step;
 
-// Before CUDA 12.4 update 1, a graph with a copy or a memset could crash. This is 12.5.
-constexpr uint32_t kFirstSafeVersion = 23;
+// With that of CUDA 12.8, each flush costs the running replay its end.
+constexpr uint32_t kFirstSafeVersion = 130000;
 
 std::atomic<const Cupti*> library;  // Set while they are on.
 
@@ -40,7 +40,7 @@ std::string obstacle(const Cupti& cupti) {
     return "after an attach, since CUPTI cannot time older graphs whole";
   if (Hardware::is_asked_for()) return "beside counters or PC samples, which need single kernels";
   if (cupti.version < kFirstSafeVersion || !cupti.cuptiGetGraphExecId)
-    return "with a CUPTI older than that of CUDA 12.5";
+    return "with a CUPTI older than that of CUDA 13";
   CUptiResult result = cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   return result ? "since CUPTI answered " + cupti.describe(result) : "";
 }

@@ -89,8 +89,3 @@ def test_other_versions_of_python(stand_in, tmp_path):
     for number, python in enumerate(OTHER_PYTHONS or ["/usr/bin/python3"]):
         directory = tmp_path / str(number)
         assert_stacks_are_pythons(run_program(directory, stand_in, python, "--python-stacks"))
-
-
-def test_a_paused_recording_hears_no_launch(stand_in, tmp_path):
-    recording = run_program(tmp_path, stand_in, sys.executable, "--selected-regions")
-    assert json.loads(recording.stdout)["hears_launches"] == 0

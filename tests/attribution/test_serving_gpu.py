@@ -2,14 +2,15 @@
 
 import importlib.util
 import json
-import os
 import sys
+import time
 from collections import Counter
 
 import pytest
 from support.attribution import marked_lines
 from support.commands import PROGRAMS, record, run, summary, wavetap
 from support.cuda_runs import has_gpu
+from support.driven import Driven, attach_during
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")]
 SERVING, WORKLOADS = PROGRAMS / "cuda/serving.py", PROGRAMS / "cuda/workloads.py"
@@ -26,6 +27,26 @@ def test_one_process_switches_two_windows_with_the_lines_of_equal_graphs(tmp_pat
     in_each = [("small", "aten::sin_", line["small"], 2), ("large", "aten::cos_", line["large"], 4)]
     assert Counter(recording.rows(found)) == Counter(in_each * 2)
     wavetap("check", recording.capture)
+
+
+@pytest.mark.parametrize("options", [[], ["--selected-regions"], ["--api-trace"]])
+def test_a_pause_during_another_threads_call_leaves_its_later_calls_apart(options, tmp_path):
+    program = tmp_path / "paused_in_a_call"
+    run("nvcc", "-arch=native", PROGRAMS / "cuda/paused_in_a_call.cu", "-o", program)
+    recording = record(tmp_path, program, options=options)
+    found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
+    assert recording.rows(found) == [(1000, 1000)]
+
+
+def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):
+    with Driven(tmp_path, [sys.executable, SERVING, "server"]) as server:
+        for name, total in [("first", 2050), ("second", 4100)]:
+            recording = attach_during(server, name, ["small large", "small"])
+            time.sleep(2)  # The next waits remove CUPTI, while it has its code in `large`.
+            assert server.do("small", "small", "large small") == total
+            found = "SELECT count(*), count(DISTINCT call_id) FROM kernels"
+            assert recording.rows(found) == [(30, 3)]
+        server.finish()
 
 
 def test_a_window_that_opens_or_closes_during_a_capture_does_not_spoil_it(tmp_path):
@@ -64,14 +85,10 @@ def test_each_window_of_a_programs_profiler_is_the_same(name, options, tmp_path)
     assert (recording.value("SELECT count(*) FROM kernels") >= 10) == (not options)
 
 
-@pytest.mark.parametrize("cupti", ["", "WAVETAP_TEST_CUPTI12"])
-def test_whole_graphs_time_every_replay_of_a_deep_queue(cupti, tmp_path):
-    options = ["--whole-graphs"]
-    if cupti:
-        options += ["--cupti", os.environ.get(cupti) or pytest.skip("needs that CUPTI")]
+def test_whole_graphs_time_every_replay_of_a_deep_queue(tmp_path):
     program = tmp_path / "known_graph"
     run("nvcc", "-arch=native", "-std=c++17", PROGRAMS / "cuda/known_graph.cu", "-o", program)
-    recording = record(tmp_path, program, "500", options=options)
+    recording = record(tmp_path, program, "500", options=["--whole-graphs"])
     assert recording.counts("kernels", where="graph_exec NOT NULL") == {
         "whole replay of graph 2": 500
     }

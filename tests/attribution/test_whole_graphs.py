@@ -50,10 +50,10 @@ def test_the_estimate_outlasts_the_warm_up_that_left_a_ring(stand_in, tmp_path):
 
 
 @pytest.mark.soak
-def test_a_cupti_that_could_crash_records_every_kernel_instead(stand_in, tmp_path):
+def test_a_cupti_that_would_lose_replays_records_every_kernel_instead(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, env={"STAND_IN_CUDA_12_4": "1"})
     assert recording.counts("kernels")["attention(float*)"] == 72
-    assert "no effect with a CUPTI older than that of CUDA 12.5" in recording.stderr
+    assert "no effect with a CUPTI older than that of CUDA 13" in recording.stderr
 
 
 @pytest.mark.soak

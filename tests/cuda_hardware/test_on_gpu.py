@@ -213,14 +213,12 @@ def test_launches_in_a_row_each_get_their_own_values(measure, cupti):
 
 def test_groups_take_turns_in_a_row(measure, tmp_path):
     (given := tmp_path / "turns.json").write_text(
-        json.dumps({"jobs": [{"pmc_groups": [[BLOCKS], [FMA, READ]], "pmc_group_interval": 50}]})
+        json.dumps({"jobs": [{"pmc_groups": [[BLOCKS], [READ]], "pmc_group_interval": 50}]})
     )
     recording = measure("pmc_turns", "in_a_row", "-i", given)
     turns = [*range(1, 51), *range(101, 151)]
     assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in turns]
-    assert (
-        recording.value(f"SELECT count(*) FROM counters WHERE name = '{FMA}' AND value = 0") == 100
-    )
+    assert recording.value(f"SELECT count(value) FROM counters WHERE name = '{READ}'") == 100
 
 
 def test_counters_leave_room_for_other_launches_and_processes(measure, cupti):

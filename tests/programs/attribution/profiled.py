@@ -3,8 +3,10 @@
 import ctypes
 import os
 import sys
+import threading
 import time
 
+QUESTIONS = ("stop", "traces_anything", "hears_launches", "finalisation_count")
 gpu = ctypes.CDLL(sys.argv[1])
 if os.environ.get("GUEST_COMES_LATE"):
     gpu.get_device()
@@ -21,6 +23,12 @@ for line in sys.stdin:
             gpu.get_device()
             gpu.launch(name.encode())
         gpu.synchronize()
+    elif command == "wait":  # Another thread makes the named calls meanwhile.
+        for name in names:
+            threading.Timer(0.1, getattr(gpu, name)).start()
+        gpu.wait_for(ctypes.c_long(400_000))
+    elif command == "sleep":
+        time.sleep(float(names[0]))
     elif command == "queue":
         gpu.run(names[0].encode(), 30_000)
     elif command in ("start", "tear_down"):
@@ -31,4 +39,4 @@ for line in sys.stdin:
     else:
         answer = getattr(gpu, command)()
     time.sleep(0.0002)
-    print(answer if command in ("stop", "traces_anything", "finalisation_count") else 0, flush=True)
+    print(answer if command in QUESTIONS else 0, flush=True)

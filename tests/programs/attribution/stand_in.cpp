@@ -4,7 +4,8 @@
 // the calling thread, records come later, and a launch during a capture only adds a node. As in
 // CUPTI, there is one subscriber, one clock and one owner of the buffers, a record is made only if
 // its kind is on at the call, calls have no ids while nothing is traced, and only a forced flush
-// returns work that has not ended, which loses its times.
+// returns work that has not ended, which loses its times. If a call is no longer hooked on its way
+// out, its thread keeps that id for good.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <unistd.h>
@@ -30,6 +31,7 @@ union Record {
 enum Call : CUpti_CallbackId {
   kLaunch = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000,
   kSynchronize = CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020,
+  kStreamWait = CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020,
   kBegin = CUPTI_RUNTIME_TRACE_CBID_cudaStreamBeginCapture_v10000,
   kEnd = CUPTI_RUNTIME_TRACE_CBID_cudaStreamEndCapture_v10000,
   kInstantiate = CUPTI_RUNTIME_TRACE_CBID_cudaGraphInstantiateWithFlags_v11040,
@@ -52,6 +54,7 @@ const struct Pair {
 } kCalls[] = {
     CALL(kLaunch, "cudaLaunchKernel_v7000", cuLaunchKernel),
     CALL(kSynchronize, "cudaDeviceSynchronize_v3020", cuCtxSynchronize),
+    CALL(kStreamWait, "cudaStreamSynchronize_v3020", cuStreamSynchronize),
     CALL(kBegin, "cudaStreamBeginCapture_v10000", cuStreamBeginCapture_v2),
     CALL(kEnd, "cudaStreamEndCapture_v10000", cuStreamEndCapture),
     CALL(kInstantiate, "cudaGraphInstantiateWithFlags_v11040", cuGraphInstantiateWithFlags),
@@ -97,6 +100,7 @@ auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
 auto& graph = *new Graph;
 bool is_capturing;
+bool is_held_up;  // Some stream waits for the program.
 uint32_t last_graph;
 int finalisations;
 uint64_t busy_until;
@@ -151,7 +155,12 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   bool is_traced = traces_call[id];
   bool has_id = is_traced || traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] ||
                 traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
-  data.correlationId = has_id ? ++last_correlation : 0;
+  static thread_local uint32_t stuck_id;
+  data.correlationId = stuck_id ? stuck_id : has_id ? ++last_correlation : 0;
+  auto is_hooked = [&] {
+    return traces[CUPTI_ACTIVITY_KIND_RUNTIME] || traces_call[id] || calls_back[0][id];
+  };
+  bool was_hooked = is_hooked();
   data.functionParams = arguments;
   data.functionReturnValue = &result;
   auto call_back = [&](int driver, CUpti_ApiCallbackSite site) {
@@ -179,6 +188,8 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
             data.correlationId, 0}});
     }
   }
+  if (id == kSynchronize && first) usleep(reinterpret_cast<uintptr_t>(first));
+  if (was_hooked && !is_hooked()) stuck_id = ++last_correlation;
   for (int driver : {1, 0}) call_back(driver, CUPTI_API_EXIT);
 }
 
@@ -246,6 +257,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiFinalize() {
   std::lock_guard lock(mutex);
+  if (is_held_up) abort();  // The real one would hang.
   return_buffer();
   unsubscribe();
   for (size_t kind = 0; kind < std::size(traces); ++kind) {
@@ -294,6 +306,14 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* g
 CUresult cuFuncGetName(const char** name, CUfunction function) {
   return *name = (const char*)function, CUDA_SUCCESS;
 }
+CUresult cuCtxPushCurrent(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent(CUcontext*) { return CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent*, unsigned) { return CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
+CUresult cuCtxRecordEvent(CUcontext, CUevent) {
+  return is_capturing ? abort() : void(), CUDA_SUCCESS;
+}
+CUresult cuEventQuery(CUevent) { return is_held_up ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
 CUresult cuKernelGetName(const char**, CUkernel) { abort(); }
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode, CUgraph*) { abort(); }
 
@@ -318,6 +338,15 @@ void synchronize() {
   make_call(kSynchronize, [](uint32_t) {
     for (uint64_t time; (time = now()) < busy_until;) usleep((busy_until - time) / 1000);
   });
+}
+void wait_for_stream() {
+  make_call(kStreamWait, [](uint32_t) {});
+}
+void hold_up() { is_held_up = true; }
+void let_go() { is_held_up = false; }
+// Other threads may make calls meanwhile.
+void wait_for(long microseconds) {
+  make_call(kSynchronize, [](uint32_t) {}, reinterpret_cast<void*>(microseconds));
 }
 // Its record has a kind of its own, which comes with that of other copies.
 void copy_to_peer() {

@@ -4,6 +4,7 @@ import collections
 import gzip
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -68,6 +69,22 @@ def decode():
     for _ in range(1500):
         graph.replay()
         torch.cuda.current_stream().synchronize()
+
+
+def server():
+    """Replays the graphs that each line of its input names, and waits only for its stream."""
+    import torch
+
+    value, graphs = torch.zeros(1024, device="cuda").add_(0), {}
+    for name, step in [("small", 1), ("large", 100)]:
+        with torch.cuda.graph(graphs.setdefault(name, torch.cuda.CUDAGraph())):
+            for _ in range(10):
+                value.add_(step)
+    print(os.getpid(), flush=True)
+    for line in sys.stdin:
+        for name in line.split():
+            graphs[name].replay()
+        print(int(value[0].item()), flush=True)
 
 
 def scheduled_profiler():

@@ -1,0 +1,22 @@
+"""CUPTI's removal after a detach, on a stand-in. test_serving_gpu.py has it on a GPU."""
+
+import sys
+
+import pytest
+from support.commands import PROGRAMS
+from support.driven import Driven, attach_during
+
+TRY = ["sleep 0.25", "wait_for_stream", "finalisation_count"]
+
+
+@pytest.mark.soak
+def test_a_wait_for_a_stream_removes_it_once_nothing_runs_or_is_captured(stand_in, tmp_path):
+    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+    with Driven(tmp_path, command, ["--on-demand"]) as program:
+        attach_during(program, "first", ["launch a", "sleep 2"])
+        assert program.do("hold_up", *TRY) == 0
+        assert program.do("let_go", "begin_capture", *TRY) == 0
+        assert program.do("end_capture", *TRY) == 1
+        second = attach_during(program, "second", ["launch b"])
+        program.finish()
+    assert second.counts("kernels") == {"b": 1}
