@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <thread>
@@ -33,26 +34,43 @@ constexpr std::chrono::milliseconds kFlushPeriod{100};
 constexpr std::chrono::seconds kPatience{5};
 // Short, since the waiting thread may have been interrupted with the vendor's lock held.
 constexpr std::chrono::seconds kFlushPatience{1};
+constexpr size_t kMostSides = 32;
 
 struct Entry {
   std::atomic<const BackEnd*> back_end;
   std::atomic<bool> has_begun, has_finished;
 };
 
-// One for each process: a forked child leaves its parent's behind.
-struct Keeper {
-  const pid_t owner = getpid();
+struct Flusher {
   // The system's clock, because thread sanitizers do not follow a wait on the steady one.
   bool lock_patiently() {
     return busy.try_lock_until(std::chrono::system_clock::now() + kPatience);
   }
   std::timed_mutex busy;
+  std::atomic<Clock::time_point> last_flush_began{};
+};
+
+struct SideFlusher : Flusher {
+  std::atomic<bool> is_in_use{false};
+};
+
+// One for each process: a forked child leaves its parent's behind.
+struct Keeper : Flusher {
+  bool has_flushed_since(Clock::time_point time) const {
+    auto is_behind = [time](const SideFlusher& side) {
+      return side.is_in_use && side.last_flush_began.load() < time;
+    };
+    return last_flush_began.load() >= time && std::none_of(sides, std::end(sides), is_behind);
+  }
+
+  const pid_t owner = getpid();
   Entry entries[2]{};
-  std::atomic<Clock::time_point> last_flush_began{}, last_awaited{};
+  SideFlusher sides[kMostSides];
+  std::atomic<Clock::time_point> last_awaited{};
 };
 
 std::atomic<Keeper*> keeper;
-thread_local bool held_for_fork;
+thread_local Flusher* held_for_fork[kMostSides + 1];
 
 Keeper* own_keeper() {
   Keeper* found = keeper;
@@ -119,9 +137,31 @@ void keep_up() {
 }
 
 // A flush during a fork would leave the child with the vendor's locks held.
-void hold_for_fork() { held_for_fork = own_keeper() && own_keeper()->lock_patiently(); }
+void hold_for_fork() {
+  Keeper* self = own_keeper();
+  std::fill(held_for_fork, std::end(held_for_fork), nullptr);
+  if (!self || !self->lock_patiently()) return;
+  Flusher** next = held_for_fork;
+  *next++ = self;
+  for (SideFlusher& side : self->sides) {
+    if (side.is_in_use && side.lock_patiently()) *next++ = &side;
+  }
+}
 void release_after_fork() {
-  if (held_for_fork) keeper.load()->busy.unlock();
+  for (Flusher* held : held_for_fork) {
+    if (held) held->busy.unlock();
+  }
+}
+
+void keep_flushing(SideFlusher& self, const std::function<bool()>& flush) {
+  for (Clock::time_point next_flush = Clock::now() + kFlushPeriod;;) {
+    std::this_thread::sleep_until(next_flush);
+    std::lock_guard lock(self.busy);
+    Clock::time_point began = Clock::now();
+    if (!flush()) return void(self.is_in_use = false);
+    self.last_flush_began = began;
+    next_flush = std::max(began + kFlushPeriod, Clock::now() + kFlushPeriod / 100);
+  }
 }
 
 }  // namespace
@@ -144,6 +184,15 @@ void add(const BackEnd& back_end) {
   }
 }
 
+bool add_flusher(std::function<bool()> flush) {
+  for (SideFlusher& side : keeper.load()->sides) {
+    if (side.is_in_use.exchange(true)) continue;
+    if (run_in_background([&side, flush] { keep_flushing(side, flush); })) return true;
+    return side.is_in_use = false;
+  }
+  return false;
+}
+
 bool await_flush() {
   Keeper* self = own_keeper();
   if (!self || !(self->entries[0].has_begun || self->entries[1].has_begun)) return false;
@@ -152,7 +201,7 @@ bool await_flush() {
   Clock::time_point asked = Clock::now();
   // A search along PATH fails many times in a row, and must not wait each time.
   bool has_just_waited = asked - self->last_awaited.load() < kFlushPeriod / 10;
-  while (!has_just_waited && self->last_flush_began.load() < asked) {
+  while (!has_just_waited && !self->has_flushed_since(asked)) {
     if (Clock::now() - asked > kFlushPatience) return false;
     std::this_thread::sleep_for(kFlushPeriod / 100);
   }

@@ -1,8 +1,9 @@
-// The one thread of ours, which exists only beside a GPU runtime. It fetches finished records from
+// Our flushing thread, which exists only beside a GPU runtime. It fetches finished records from
 // the vendor's library, and takes the back ends through each change of time or attachment.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 namespace wavetap {
 
@@ -27,6 +28,9 @@ namespace back_ends {
 
 // Begins at once, if the process is being recorded.
 void add(const BackEnd& back_end);
+// Gives a slow source a flushing thread of its own, until `flush` returns false. False if there can
+// be no thread.
+bool add_flusher(std::function<bool()> flush);
 
 // At exit. Does nothing the second time, nor in a forked child, which must not touch the GPU.
 void finish(const BackEnd& back_end);

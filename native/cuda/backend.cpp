@@ -18,6 +18,7 @@
 #include "cuda/dispatches.h"
 #include "cuda/graph_calls.h"
 #include "cuda/hardware.h"
+#include "cuda/idleness.h"
 #include "cuda/managed_memory.h"
 #include "cuda/records.h"
 #include "cuda/sharing.h"
@@ -116,7 +117,7 @@ void hear_work_calls(Backend& self) {
       const char* name = table->name(id);
       Step step = table->graph_step(id);
       bool is_work = name && work_started_by(name) && !ends_with(name, "MemAllocManaged");
-      if (!is_work && step == Step::kNone) continue;
+      if (step == Step::kNone && (!is_work || Teardown::follows(name))) continue;
       // Counters and samples are taken around these.
       if (self.hardware && domain == CUPTI_CB_DOMAIN_DRIVER_API && is_launch(id)) continue;
       Heard least = step == Step::kReplay                  ? Heard::kReplays
@@ -291,6 +292,7 @@ bool open_backend() {
   if (backend) return true;
   std::optional<Cupti> library = open_cupti();
   if (!library) return false;
+  load_idleness();
   backend = new Backend(sharing::share(*library, {set_up_cupti, before_guest_traces}));
   atexit([] {  // Before CUPTI's own handlers.
     sharing::note_exit();
@@ -366,8 +368,13 @@ void end(bool at_exit) {
   auto has_all_back = [] { return backend.load()->records.buffers.lent().empty(); };
   // The program's own profiler goes on with our buffers, and needs the times of running work.
   bool leaves_guest = !at_exit && sharing::is_guest_tracing();
-  if (Hardware* hardware = self.hardware) hardware->end();
+  bool keeps_counters = self.hardware && !self.hardware.load()->end();
   if (!at_exit) {
+    if (keeps_counters) {
+      notice(
+          "no other recording can use the GPU's counters until this program ends: the GPU was too "
+          "busy to release them.");
+    }
     self.has_begun = false;
     attribution::stop();
     for (CUpti_ActivityKind kind : kDescriptionKinds) self.cupti.cuptiActivityDisable(kind);
@@ -392,9 +399,10 @@ void end(bool at_exit) {
   self.has_managed_memory = false;
   dispatches::restart(false);
   if (self.has_heard_profiler_call.exchange(false)) recording_switch::forget_calls();
-  size_t context_count = self.records.context_count();
+  // A wait for one context says nothing of another.
+  bool may_finalise = self.records.context_count() <= 1 && !keeps_counters;
   self.records.start(nullptr);
-  self.teardown.request(self.subscriber, context_count);
+  self.teardown.request(self.subscriber, may_finalise);
 }
 
 const BackEnd kBackEnd{begin, set_tracing, flush, end, nullptr};

@@ -11,8 +11,7 @@ namespace wavetap::cuda {
 namespace {
 
 constexpr uint64_t kDefaultIntervalNs = 100'000;
-constexpr std::chrono::milliseconds kReadingPeriod{100};
-// Room for this long, which is several readings. Samples that find the data full are lost.
+// Room for this long, which is several flushes. Samples that find the data full are lost.
 constexpr uint64_t kRoomNs = 500'000'000;
 constexpr uint64_t kFewestSamples = 256, kMostSamples = 32'768;
 // CUPTI does not say. A few metrics take about 7 KiB.
@@ -87,13 +86,13 @@ void CounterStream::open() {
 }
 
 // CUPTI takes tens of microseconds of the host's time for each sample. If they come faster, each
-// reading finds more than the last, and a buffer of any size overflows.
+// flush finds more than the last, and a buffer of any size overflows.
 void CounterStream::choose_interval(Attempt& attempt) {
   uint64_t asked = interval_;
   interval_ = kDefaultIntervalNs;
   begin(attempt, kTrialRoom);
   if (!attempt) return;
-  // A reading, too, finds a fifth of the room in use, and clears all of it.
+  // A flush, too, finds a fifth of the room in use, and clears all of it.
   std::this_thread::sleep_for(
       std::chrono::nanoseconds(interval_ / cycles_or_ns(1) * kTrialRoom / 5));
   halt();
@@ -159,16 +158,10 @@ void CounterStream::clear_data(Attempt& attempt) {
   attempt(profiler_.cuptiPmSamplingCounterDataImageInitialize, clear);
 }
 
-void CounterStream::read_until_over() {
-  for (auto due = std::chrono::steady_clock::now() + kReadingPeriod;;) {
-    std::this_thread::sleep_until(due);
-    due = std::chrono::steady_clock::now() + kReadingPeriod;
-    std::lock_guard lock(mutex_);
-    if (is_over_) return;
-    read();
-    // So that a stop gets its turn.
-    due = std::max(due, std::chrono::steady_clock::now() + kReadingPeriod / 100);
-  }
+bool CounterStream::flush() {
+  std::lock_guard lock(mutex_);
+  read();
+  return !is_over_;
 }
 
 void CounterStream::read() {

@@ -16,8 +16,9 @@ class CounterStream {
   // Does nothing if it runs already, or has failed.
   void start();
   bool may_start() const { return may_start_; }
-  // Needs a thread of its own: it takes half of a core, and must not wait for CUPTI's flushes.
-  void read_until_over();
+  // It takes half of a core, and must not wait for CUPTI's other flushes. False after the last
+  // stop.
+  bool flush();
   // `start` may follow, unless this is the last.
   void stop(bool is_last);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/attachment.h"
+#include "core/back_ends.h"
 #include "core/communication.h"
 #include "core/system.h"
 #include "cuda/counter_meter.h"
@@ -42,7 +43,7 @@ struct Hardware::Call {
   Launch launch;
   Gpu& gpu;
   int depth = 1;
-  enum { kNone, kShared, kAlone } hold = kNone;
+  enum { kNone, kShared, kAlone, kWait } hold = kNone;
   bool was_capturing = false;
   size_t group = 0;
   std::string obstacle{};  // Why a chosen launch is not measured.
@@ -96,11 +97,11 @@ Hardware::Gpu& Hardware::gpu(uint32_t index) {
   if (mode_ == kPcSamples) made.meter.reset(new PcMeter(profiler_, asked_, index));
   if (mode_ == kStreams) {
     made.stream.reset(new CounterStream(profiler_, asked_, index, pauses_));
-    auto read = [&stream = *made.stream] {
+    auto flush = [&stream = *made.stream] {
       Inside inside;
-      stream.read_until_over();
+      return stream.flush();
     };
-    if (!run_in_background(read)) {
+    if (!back_ends::add_flusher(flush)) {
       made.stream->stop(true);
       notice_once("streamed counters are not recorded: wavetap could not start a thread.");
     }
@@ -156,7 +157,13 @@ void Hardware::enter(Call& call) {
     }
     return;
   }
-  call.was_capturing = launch.kind != Launch::kWait && profiler_.is_capturing(launch.stream);
+  if (launch.kind == Launch::kWait) {
+    device.wait_gate.lock_shared();
+    call.hold = Call::kWait;
+    if (is_over_) device.wait_gate.unlock_shared(), call.hold = Call::kNone;
+    return;
+  }
+  call.was_capturing = profiler_.is_capturing(launch.stream);
   if (launch.runs_kernels() && !call.was_capturing) {
     if (launch.kind == Launch::kKernel) launch.dispatch_id = dispatches::add(launch.correlation_id);
     if (is_recording_) measure(call);
@@ -218,6 +225,7 @@ void Hardware::leave(Call& call, bool has_run) {
     return device.gate.unlock();
   }
   if (call.hold == Call::kNone) return;
+  if (call.hold == Call::kWait) return device.wait_gate.unlock_shared();
   if (launch.kind == Launch::kCaptureChange) {
     int change = profiler_.is_capturing(launch.stream) - call.was_capturing;
     if ((captures_ += change) < 0) ++captures_;  // It began before we came.
@@ -253,8 +261,10 @@ bool Hardware::may_release(Gpu& device, std::chrono::milliseconds patience) {
 void Hardware::release(Gpu& device, CUcontext context, std::chrono::milliseconds patience) {
   if (device.stream) return device.stream->stop(!context);
   // The system's clock, because thread sanitizers do not follow a wait on the steady one.
-  std::unique_lock alone(device.gate, std::chrono::system_clock::now() + patience);
-  if (!alone) return;
+  auto deadline = std::chrono::system_clock::now() + patience;
+  std::unique_lock alone(device.gate, deadline), without_waits(device.wait_gate, deadline);
+  if (!alone || !without_waits) return;
+  ApartFromCaptures apart;
   // The end of a context waits for its work anyway.
   if (context || may_release(device, patience)) device.meter->release(context);
   if (!device.meter->kept_context()) device.release_at_ns = 0;
@@ -276,11 +286,16 @@ void Hardware::flush() {
   }
 }
 
-void Hardware::end() {
+bool Hardware::end() {
   Inside inside;
-  if (is_over_.exchange(true)) return;
-  for (Gpu* device : gpus()) release(*device, nullptr, kPatience);
+  if (is_over_.exchange(true)) return true;
+  bool has_released = true;
+  for (Gpu* device : gpus()) {
+    release(*device, nullptr, kPatience);
+    has_released &= !device->release_at_ns;
+  }
   hear(false);
+  return has_released;
 }
 
 }  // namespace wavetap::cuda

@@ -25,15 +25,18 @@ class Hardware {
   void set_recording(bool on) { is_recording_ = on; }
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
   void flush();
-  void end();
+  // False if a GPU was too busy for its counters to be released.
+  bool end();
 
  private:
   enum Mode { kCounters, kPcSamples, kStreams };
 
   struct Gpu {
     uint32_t index = 0;
-    // Held through each call that gives it work: alone if that is measured, and otherwise shared.
+    // Held through each launch call: alone if that is measured, and otherwise shared.
     std::shared_timed_mutex gate;
+    // Shared by calls that make the GPU wait. They go on beside a measurement, but not a release.
+    std::shared_timed_mutex wait_gate;
     std::atomic<uint64_t> measuring_since_ns{0};
     std::atomic<uint64_t> release_at_ns{0};  // Not 0 while the meter keeps a context.
     std::unique_ptr<Meter> meter;

@@ -10,6 +10,7 @@ namespace {
 struct Driver {
   Driver() {
     void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (library) load_symbol(library, "cuThreadExchangeStreamCaptureMode", exchange_mode);
     is_complete = library && load_symbol(library, "cuCtxPushCurrent_v2", push) &&
                   load_symbol(library, "cuCtxPopCurrent_v2", pop) &&
                   load_symbol(library, "cuEventCreate", create) &&
@@ -19,6 +20,7 @@ struct Driver {
   }
 
   bool is_complete;
+  decltype(&cuThreadExchangeStreamCaptureMode) exchange_mode = nullptr;
   decltype(&cuCtxPushCurrent) push;
   decltype(&cuCtxPopCurrent) pop;
   decltype(&cuEventCreate) create;
@@ -27,10 +29,21 @@ struct Driver {
   decltype(&cuEventDestroy) destroy;
 };
 
+const Driver& loaded() {
+  static const Driver driver;
+  return driver;
+}
+
 }  // namespace
 
+void load_idleness() { loaded(); }
+
+void ApartFromCaptures::exchange() {
+  if (loaded().exchange_mode) loaded().exchange_mode(&mode_);
+}
+
 bool falls_idle(CUcontext context, std::chrono::microseconds patience) {
-  static const Driver driver;
+  const Driver& driver = loaded();
   if (!driver.is_complete || driver.push(context) != CUDA_SUCCESS) return false;
   CUevent event = nullptr;
   CUresult result = driver.create(&event, CU_EVENT_DISABLE_TIMING);

@@ -63,6 +63,10 @@ void read_shape(Launch& launch, const Shape& shape) {
 
 void hear_launches(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on) {
   for (const Call& call : kCalls) {
+    if (!on && call.form == kCapture) continue;  // The teardown follows them too.
+    const char* name = nullptr;
+    cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, call.id, &name);
+    if (!name && call.id >= CUPTI_DRIVER_TRACE_CBID_SIZE) continue;
     cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call.id);
   }
 }

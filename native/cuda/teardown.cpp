@@ -49,17 +49,17 @@ void Teardown::hear(bool (*is_wanted)(const char* call)) {
   }
 }
 
+bool Teardown::follows(const char* call) { return begins_capture(call) || ends_capture(call); }
+
 void Teardown::follow_captures(CUpti_SubscriberHandle subscriber) {
   subscriber_ = subscriber;
-  hear([](const char* call) { return begins_capture(call) || ends_capture(call); });
-  std::lock_guard lock(looking_);
+  hear(follows);
   captures_ = 0;
   next_look_ns_ = system_time_ns() + kFirstLookNs;
 }
 
-void Teardown::request(CUpti_SubscriberHandle subscriber, size_t context_count) {
-  // A wait for one context says nothing of another.
-  if (cupti_.version < kFirstSafeVersion || context_count > 1) {
+void Teardown::request(CUpti_SubscriberHandle subscriber, bool may_finalise) {
+  if (cupti_.version < kFirstSafeVersion || !may_finalise) {
     return void(cupti_.cuptiUnsubscribe(subscriber));
   }
   subscriber_ = subscriber;
@@ -86,11 +86,13 @@ void Teardown::hear_every_call() {
 
 void Teardown::count_capture(const CUpti_CallbackData& call) {
   bool begins = begins_capture(call.functionName);
-  if (!begins && !ends_capture(call.functionName)) return;
-  std::lock_guard lock(looking_);
-  if (call.callbackSite == CUPTI_API_ENTER) return void(captures_ += begins);
-  // An end that fails may or may not have ended it, and then no look is safe.
-  if (begins == has_failed(call) && captures_ > 0) --captures_;
+  if (call.callbackSite == CUPTI_API_ENTER) {
+    if (!begins) return;
+    ++captures_;  // First, so that a look in progress fails.
+    std::lock_guard after_the_look(looking_);
+  } else if (begins == has_failed(call) && --captures_ < 0) {
+    ++captures_;  // It began before we came. After an end that fails, no look is safe.
+  }
 }
 
 bool Teardown::is_idle_after(const CUpti_CallbackData& wait) {
@@ -98,20 +100,22 @@ bool Teardown::is_idle_after(const CUpti_CallbackData& wait) {
   uint64_t now_ns = system_time_ns();
   if (!lock || captures_ > 0 || now_ns < next_look_ns_ || has_failed(wait)) return false;
   next_look_ns_ = now_ns + kNextLookNs;
+  ApartFromCaptures apart;
   if (!falls_idle(wait.context, kMoment)) return false;
   hear_every_call();
-  return falls_idle(wait.context, kMoment);  // Another thread may have launched meanwhile.
+  return falls_idle(wait.context, kMoment) && captures_ == 0;  // Other threads have gone on.
 }
 
 void Teardown::on_call(CUpti_CallbackDomain domain, const CUpti_CallbackData& call) {
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && next_look_ns_ != UINT64_MAX) count_capture(call);
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && follows(call.functionName)) count_capture(call);
   if (state_ == kIdle) return;
   ++callers_;
   bool is_exit = call.callbackSite == CUPTI_API_EXIT;
-  State before = is_exit ? kInWait : kAwaitingWait;
-  if (waits_for_device(call.functionName) &&
-      state_.compare_exchange_strong(before, is_exit ? kFinalising : kInWait) && !is_exit) {
-    hear_every_call();
+  if (waits_for_device(call.functionName)) {
+    State before = is_exit ? kInWait : kAwaitingWait;
+    std::unique_lock lock(looking_, std::try_to_lock);
+    if (lock && !is_exit && state_ == before) hear_every_call();
+    if (lock || is_exit) state_.compare_exchange_strong(before, is_exit ? kFinalising : kInWait);
   }
   if (State awaiting = kAwaitingWait;
       is_exit && state_ == awaiting && waits_for_a_part(call.functionName) && is_idle_after(call)) {

@@ -19,8 +19,9 @@ class Teardown {
 
   // As a recording that may be detached begins.
   void follow_captures(CUpti_SubscriberHandle subscriber);
+  static bool follows(const char* call);
   // Each ends the subscription, at once or in the end.
-  void request(CUpti_SubscriberHandle subscriber, size_t context_count);
+  void request(CUpti_SubscriberHandle subscriber, bool may_finalise);
   void cancel();
 
   void on_call(CUpti_CallbackDomain domain, const CUpti_CallbackData& call);
@@ -40,7 +41,7 @@ class Teardown {
   std::atomic<int> callers_{0};
   std::atomic<uint64_t> next_look_ns_{UINT64_MAX};
   std::mutex looking_;  // No capture begins meanwhile.
-  int captures_ = 0;
+  std::atomic<int> captures_{0};
 };
 
 }  // namespace wavetap::cuda

@@ -75,7 +75,7 @@ void on_call(Step step, const CUpti_CallbackData& call, bool is_recording) {
 bool may_be_of_a_pause(const CUpti_Activity& record) {
   if (record.kind != CUPTI_ACTIVITY_KIND_GRAPH_TRACE) return false;
   uint32_t id = reinterpret_cast<const CUpti_ActivityGraphTrace&>(record).correlationId;
-  return slot_of(id) != id;
+  return !id || slot_of(id) != id;
 }
 
 EventId store_replay(ThreadLog& log, const CUpti_ActivityGraphTrace& replay) {

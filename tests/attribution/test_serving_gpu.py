@@ -68,18 +68,20 @@ def test_torch_profiler_reports_the_same_kernels_as_without_us(workload, options
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
+    ("name", "options", "env"),
     [
-        ("scheduled_profiler", []),
-        ("scheduled_profiler", ["--selected-regions"]),
-        ("jax_profiler", []),
+        ("scheduled_profiler", [], {}),
+        ("scheduled_profiler", [], {"TEARDOWN_CUPTI": "1"}),
+        ("scheduled_profiler", ["--selected-regions"], {}),
+        ("jax_profiler", [], {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
     ],
 )
-def test_each_window_of_a_programs_profiler_is_the_same(name, options, tmp_path):
+def test_each_window_of_a_programs_profiler_is_the_same(name, options, env, tmp_path):
     if name == "jax_profiler" and not importlib.util.find_spec("jax"):
         pytest.skip("needs JAX on a GPU")
-    command, env = [sys.executable, SERVING, name], {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    alone = json.loads(run(*command, env=env).stdout)
+    command = [sys.executable, SERVING, name]
+    # Alone, a teardown may come in the middle of the next window.
+    alone = json.loads(run(*command, env=env | {"TEARDOWN_CUPTI": "0"}).stdout)
     recording = record(tmp_path, *command, options=options, env=env)
     assert len(alone) > 1 and all(alone) and json.loads(recording.stdout) == alone
     assert (recording.value("SELECT count(*) FROM kernels") >= 10) == (not options)

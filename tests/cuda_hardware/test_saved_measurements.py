@@ -1,4 +1,6 @@
-"""What the commands make of counters and samples that test_on_gpu.py saved on an H200."""
+"""What the commands make of counters and samples that were saved on an H200."""
+
+import json
 
 import pytest
 from support.code_objects import hotspot_rows
@@ -34,6 +36,15 @@ def test_streamed_counters_are_summed_up(tmp_path):
     expected = f"0 {count:,} {mean:,.0f} 0 {most:,.0f} sm__cycles_active.avg"
     assert shown.stdout.splitlines()[-1].split() == expected.split()
     assert "burst" in shown.stdout.splitlines() and not shown.stderr
+
+
+def test_streamed_counters_give_the_known_bytes_of_a_graphs_kernels(tmp_path):
+    capture = saved_run("spm_graph_0", tmp_path).capture
+    rows = json.loads(wavetap("counters", capture, "--format", "json").stdout)
+    reads = {row["kernel"]: row for row in rows if row["counter"] == "dram__bytes_read.sum"}
+    for kernel in ["read_16", "read_64", "read_128", "copy_32"]:
+        known = int(kernel.partition("_")[2]) << 20
+        assert abs(reads[kernel]["mean"] - known) <= min(reads[kernel]["error"], 0.1 * known)
 
 
 def test_pc_samples_resolve_to_the_slow_line_without_the_gpu(tmp_path):

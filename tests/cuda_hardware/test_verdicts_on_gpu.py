@@ -1,4 +1,4 @@
-"""The planted flaws of examples/kernels on a real NVIDIA GPU, which nothing else may use meanwhile.
+"""The planted flaws of examples/kernels, from saved captures and on an otherwise idle NVIDIA GPU.
 
 A failure shows each kernel's loads, and -rP shows them for a pass. WAVETAP_SAVE_CAPTURES keeps the
 captures, and what ncu said of the same kernels.
@@ -13,14 +13,12 @@ from contextlib import closing
 import pytest
 from support.commands import REPOSITORY, record, run, wavetap
 from support.counted_kernels import verdicts_by_kernel
-from support.cuda_runs import has_gpu, save_run
+from support.cuda_runs import has_gpu, save_run, saved_run
 from support.cuda_stand_in import pc_sampling
 
 from wavetap.analysis.analyze import analyze
 from wavetap.analysis.hardware.kernel_loads import Kernel
 from wavetap.readers import read_inputs
-
-pytestmark = pytest.mark.gpu
 
 COMMANDS = {"cuda": ["./flaws"], "triton": [sys.executable, "flaws.py"]}
 IN_BOTH = ["uncoalesced", "occupancy_block_size", "small_grid", "latency", "spills"]
@@ -75,17 +73,31 @@ def once(function):
 
 
 @once
-def diagnosed(work, language):
+def recorded(work, language):
     directory = work.parent / language
     options = ["--pmc-preset", "diagnose"]
     recording = record(directory, *COMMANDS[language], options=options, cwd=work)
     print(recording.stderr)
     (directory / "stdout.txt").touch()
     save_run(f"verdicts_{language}", directory, work)
-    with closing(read_inputs([recording.capture])) as store:
-        processes = analyze(store).processes  # Triton's compilers may be among them.
-    kernels = {f.launch.kernel: Kernel(f, {}) for process in processes for f in process.kernels}
-    return recording, verdicts_by_kernel(recording.capture), kernels
+    return recording
+
+
+@pytest.fixture(scope="module", params=["saved", pytest.param("live", marks=pytest.mark.gpu)])
+def diagnosed(request, tmp_path_factory):
+    """For a language, the verdicts and the kernels by their names."""
+    work = request.param == "live" and request.getfixturevalue("work")
+
+    @once
+    def read(language):
+        name = f"verdicts_{language}"
+        own = recorded(work, language) if work else saved_run(name, tmp_path_factory.mktemp(name))
+        with closing(read_inputs([own.capture])) as store:
+            processes = analyze(store).processes  # Triton's compilers may be among them.
+        kernels = {f.launch.kernel: Kernel(f, {}) for each in processes for f in each.kernels}
+        return verdicts_by_kernel(own.capture), kernels
+
+    return read
 
 
 @once
@@ -108,14 +120,15 @@ def show(kernel, verdicts):
 
 
 @pytest.mark.parametrize(("language", "name"), PLANTED)
-def test_a_planted_flaw_comes_first(work, language, name):
-    _, verdicts, kernels = diagnosed(work, language)
+def test_a_planted_flaw_comes_first(diagnosed, language, name):
+    verdicts, kernels = diagnosed(language)
     show(kernels[name], verdicts[name])
     kind, limit = kind_of(name)
     assert [row["kind"] for row in verdicts[name][:1]] == [kind]
     assert not limit or f"Limited by {limit}" in verdicts[name][0]["evidence"]
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("language", "name"), [case for case in PLANTED if kind_of(case[1])[0] in NCU_RULES]
 )
@@ -126,8 +139,8 @@ def test_ncu_sees_the_planted_flaw_too(work, language, name):
 
 
 @pytest.mark.parametrize("language", COMMANDS)
-def test_cured_kernels_and_the_librarys_product_have_no_flaw(work, language):
-    _, verdicts, kernels = diagnosed(work, language)
+def test_cured_kernels_and_the_librarys_product_have_no_flaw(diagnosed, language):
+    verdicts, kernels = diagnosed(language)
     sound = {name: own for name, own in kernels.items() if (language, name) not in PLANTED}
     for name, kernel in sound.items():
         show(kernel, verdicts[name])
@@ -135,13 +148,20 @@ def test_cured_kernels_and_the_librarys_product_have_no_flaw(work, language):
     assert {row["kind"] for name in sound for row in verdicts[name]} == {"at_limit"}
 
 
+def test_the_librarys_product_is_at_the_limit_of_the_matrix_units(diagnosed):
+    verdicts, kernels = diagnosed("triton")
+    (name,) = (own for own in kernels if not own.startswith(("cured", *IN_BOTH)))
+    assert "of the peak of the matrix units" in verdicts[name][0]["evidence"]
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("language", COMMANDS)
 def test_pc_samples_give_the_line_and_explain_the_stall(work, language):
     directory = work.parent / f"{language}_samples"
     sampled = record(directory, *COMMANDS[language], options=pc_sampling(), cwd=work)
     (directory / "stdout.txt").touch()
     save_run(f"verdicts_{language}_samples", directory, work)
-    verdicts = verdicts_by_kernel(diagnosed(work, language)[0].capture, sampled.capture)
+    verdicts = verdicts_by_kernel(recorded(work, language).capture, sampled.capture)
     for name, code in LINES[language].items():
         file, _, number = verdicts[name][0]["line"].rpartition(":")
         assert code in (work / file).read_text().splitlines()[int(number) - 1]

@@ -244,6 +244,9 @@ def _latency(kernel: Kernel) -> Seen | None:
 
 def _at_limit(kernel: Kernel) -> Seen | None:
     load, part = kernel.busiest(kernel.loads)
+    # Feeding full matrix units fills shared memory too, and relieving that would gain nothing.
+    if kernel.loads.get("matrix", 0) >= _FULL:
+        load, part = kernel.loads["matrix"], "matrix"
     # A full cache is more often a flaw than a limit.
     are_flaws_ruled_out = kernel.is_diagnosed and _is_long(kernel)
     if load < _FULL or not (are_flaws_ruled_out or part in ("memory", "matrix", "vector")):
