@@ -64,9 +64,10 @@ def _thinned(store: Store, scope: Scope, levels: str) -> Iterator[Series]:
             FROM ({levels})
             WHERE process IN {scope.processes} AND time_ns NOT NULL AND level NOT NULL),
         series AS (SELECT process, device, min(time) AS first, max(time) AS last FROM levels
-                   GROUP BY process, device ORDER BY max(level) DESC LIMIT {_MOST_SERIES})
-        SELECT s.process, s.device, arg_max([time, level], level),
-               arg_min([time, level], level), arg_max([time, level], (time, position))
+                   GROUP BY process, device ORDER BY max(level) DESC, process, device
+                   LIMIT {_MOST_SERIES})
+        SELECT s.process, s.device, arg_max([time, level], (level, -time)),
+               arg_min([time, level], (level, time)), arg_max([time, level], (time, position))
         FROM levels l JOIN series s
             ON l.process = s.process AND l.device IS NOT DISTINCT FROM s.device
         GROUP BY s.process, s.device, floor({share} * {_BUCKETS})
