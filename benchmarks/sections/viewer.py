@@ -1,4 +1,4 @@
-"""The viewer's start, zoom, windows and memory, on a small generated trace and a large one."""
+"""The viewer's start, zoom, windows, memory and reading again, on generated traces."""
 
 import json
 import random
@@ -10,18 +10,27 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+from capture_writer import BLOCK, KINDS
 from harness import WAVETAP, Settings, apart, cost, medians, verdict
 from training_trace import write_training_capture
 
+from wavetap.readers import read_inputs
+from wavetap.readers.capture.file import walk_chunks
+from wavetap.readers.capture.kept import KeptCaptures
+from wavetap.readers.capture.ring import Part
+from wavetap.report import ReportOptions
+from wavetap.report.content import Report
 from wavetap.report.row_index import RowIndex
+from wavetap.schema.capture import CHUNK_HEADER
 
 SHARES = [1, 1e-2, 1e-4]
 WINDOW_NS = 100_000_000  # About 21,000 events.
 ROUNDS = 15
+GROWTH = 0.01
 
 
 class Viewer:
@@ -124,10 +133,57 @@ def measure_index(events: int) -> float:
     return slowest
 
 
+def commit(capture: Path, lengths: dict[int, int]) -> None:
+    with capture.open("r+b") as file:
+        for place, length in lengths.items():
+            file.seek(place + CHUNK_HEADER.offset("committed_bytes"))
+            file.write(length.to_bytes(8, "little"))
+
+
+def committed(capture: Path, share: float) -> dict[int, int]:
+    """The length of each chunk of events, when that share of each kind had been written."""
+    with capture.open("rb") as file:
+        chunks = list(walk_chunks(Part(capture, file.fileno(), 0, BLOCK), print))
+    lengths = {}
+    for kind in ("Range", "Call", "Kernel"):
+        own = {place: head for place, head in chunks if head["kind"] == KINDS[kind]}
+        left = int(share * sum(int(head["committed_bytes"]) for head in own.values()))
+        for place, head in own.items():
+            whole_records = left - left % int(head["record_bytes"])
+            lengths[place] = min(int(head["committed_bytes"]), whole_records)
+            left -= lengths[place]
+    return lengths
+
+
+def measure_growth(capture: Path, events: int) -> None:
+    """Processor seconds of a first reading, and of another after the capture has grown."""
+
+    def seconds(kept: KeptCaptures) -> tuple[float, float]:
+        began = time.process_time()
+        with closing(read_inputs([capture], kept=kept)) as store:
+            reading = time.process_time() - began
+            Report(store, ReportOptions([capture]), embeds_events=False).timeline.close()
+        return reading, time.process_time() - began
+
+    write_training_capture(capture, 3000)
+    seconds(KeptCaptures())  # For the imports.
+    write_training_capture(capture, events)
+    whole, earlier = committed(capture, 1), committed(capture, 1 - GROWTH)
+    with closing(KeptCaptures()) as kept:
+        commit(capture, earlier)
+        first = seconds(kept)
+        commit(capture, whole)
+        again = seconds(kept)
+    print(f"{events:,} events, read again after the last {GROWTH:.0%}, over the first time")
+    for label, before, after in zip(["reading", "the whole page"], first, again, strict=True):
+        print(f"  {label}: {after / before:.2f} ({after:.3f} over {before:.3f} processor seconds)")
+
+
 def main(settings: Settings) -> None:
     sizes = settings.sizes(1, 10)
     slowest = apart(measure_index, max(10 * sizes[-1], 1_000_000))
     verdict("slowest zoom of the index, ms", slowest, at_most=200)
+    apart(measure_growth, settings.directory / "growing.events", sizes[0])
     figures = [measure(settings, events) for events in sizes]
     verdict("slowest zoom, ms", figures[-1][0], at_most=200)
     if len(figures) > 1:

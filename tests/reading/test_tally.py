@@ -21,7 +21,7 @@ from wavetap.common import limits
 from wavetap.common.tally import Tally, totals
 from wavetap.readers import read_inputs
 from wavetap.schema.tables import NULL
-from wavetap.trace import staging
+from wavetap.trace import packing
 from wavetap.trace.store import Store
 from wavetap.trace.text_table import TextTable
 
@@ -104,7 +104,7 @@ def test_the_summary_of_a_plain_capture_needs_no_database(tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_staging_keeps_every_value(seed, monkeypatch):
-    monkeypatch.setattr(staging, "_MOST_BYTES_IN_MEMORY", 2000)
+    monkeypatch.setattr(packing, "_MOST_BYTES_IN_MEMORY", 2000)
     random, expected = np.random.default_rng(seed), []
     kinds = {"time_ns": "i8", "exec_mask": "u8", "device": "i4"}
     with closing(Store()) as store:

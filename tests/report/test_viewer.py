@@ -8,21 +8,24 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
+from capture_writer import CaptureWriter
 from playwright.sync_api import expect
 from support import perfetto
 from support import planted_job as job
 from support.browser import PERFETTO, Visit, tunnel, viewing
 from support.commands import refusal
-from support.cuda_runs import saved_run
-from support.driven import ADD_ONE, Driven, build_gpu_program, wait_until
+from support.driven import ADD_ONE, GROWING, Driven, wait_until
 
 import wavetap as package
 from wavetap.readers import read_inputs
+from wavetap.readers.capture.kept import KeptCaptures
 from wavetap.report import ReportOptions
-from wavetap.report.growth import events_digest
+from wavetap.report.growth import look_at, progress_of
 from wavetap.report.server import Server
 from wavetap.report.viewer import Viewer
+from wavetap.schema.capture import CONSTANTS
 
 
 @pytest.fixture(scope="module")
@@ -93,18 +96,38 @@ def test_a_finished_capture_is_read_again_only_if_a_file_has_changed(address, ca
     assert after(0)["reading"] == 1  # For another tab.
 
 
-@pytest.mark.parametrize(("name", "is_new"), [("tensors_and_data_hang", True), ("pipeline", False)])
-@pytest.mark.soak_after(1)
-def test_time_that_passes_is_new_only_while_kernels_hang(name, is_new, tmp_path):
-    with contextlib.closing(read_inputs([saved_run(f"ranks_{name}", tmp_path).capture])) as store:
-        last_ns = store.value("SELECT max(time_ns) FROM raw.host_samples")
-        later = events_digest(store)
-        store.database.execute(f"DELETE FROM raw.host_samples WHERE time_ns = {last_ns}")
-        assert (events_digest(store) != later) == is_new
+def progress(capture, kept):
+    files = look_at([capture])
+    with contextlib.closing(read_inputs([capture], kept=kept)) as store:
+        return progress_of(files, kept, store)
 
 
-def test_the_viewer_follows_gpu_work_and_keeps_what_the_user_chose(browser, tmp_path):
-    gpu = build_gpu_program("stand_in", tmp_path)
+@pytest.mark.parametrize("hangs", [True, False])
+def test_time_that_passes_is_new_only_while_kernels_hang(hangs, tmp_path):
+    def after(samples):
+        with CaptureWriter(path := tmp_path / "run.events") as capture:
+            flags = CONSTANTS["flag_unfinished"] * hangs
+            capture.add("Kernel", start_ns=10, end_ns=20, name=capture.text("kernel"), flags=flags)
+            capture.add("HostSample", time_ns=100 + np.arange(samples), tid=100)
+        return progress(path, kept)
+
+    kept = KeptCaptures()
+    assert after(1) == after(1)
+    assert (after(1) != after(2)) == hangs
+
+
+def test_a_range_or_a_process_that_ends_is_new_without_a_new_record(tmp_path):
+    with Driven(tmp_path, GROWING, []) as program:
+        capture, kept = program.recording().capture, KeptCaptures()
+        program.do("push('open')", "start_child()")
+        for command in ["pop()", "end_child(is_killed=True)"]:
+            before = progress(capture, kept)
+            assert progress(capture, kept) == before
+            program.do(command)
+            assert progress(capture, kept) != before
+
+
+def test_the_viewer_follows_gpu_work_and_keeps_what_the_user_chose(browser, gpu, tmp_path):
     with (
         Driven(tmp_path, gpu.command, gpu.options) as program,
         viewing(program.recording().capture, tmp_path) as url,
@@ -153,7 +176,9 @@ def test_the_viewer_follows_gpu_work_and_keeps_what_the_user_chose(browser, tmp_
 
 def test_the_first_screen_comes_before_the_analysis(browser, capture):
     with Server(0) as server:
-        server.viewer = Viewer(lambda: read_inputs([capture]), ReportOptions([capture]))
+        server.viewer = Viewer(
+            lambda kept: read_inputs([capture], kept=kept), ReportOptions([capture])
+        )
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         with Visit(browser, server.url) as visit:
             expect(visit.page.locator(".pending")).to_be_visible()

@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,7 @@ from support.cuda_runs import has_gpu
 from support.rocm_stack import compile_hip, wrapper
 
 ADD_ONE, SPIN = "add_one(int volatile*)", "spin(int volatile*)"
+GROWING = [sys.executable, PROGRAMS / "driven/growing.py"]
 _PATIENCE_SECONDS = 60
 
 

@@ -17,6 +17,7 @@ from wavetap.terminal.messages import tell
 
 if TYPE_CHECKING:
     from wavetap.pipeline.job import Job, Request, Result
+    from wavetap.readers.capture.kept import KeptCaptures
     from wavetap.trace.store import Store
 
 _NAMING = ["kernel_rename", "mangled_kernels", "truncate_kernels"]
@@ -120,10 +121,10 @@ def run_job(arguments: argparse.Namespace, job: "Job[Result]", is_quiet: bool = 
     return result
 
 
-def read_selected(arguments: argparse.Namespace) -> "Store":
+def read_selected(arguments: argparse.Namespace, kept: "KeptCaptures | None" = None) -> "Store":
     from wavetap.pipeline.line import read, select
 
-    store = read(request := _request(arguments))
+    store = read(request := _request(arguments), kept=kept)
     try:
         select(store, request.selection)
     except BaseException:

@@ -1,6 +1,7 @@
 import argparse
 import socket
 import threading
+from functools import partial
 
 from wavetap.cli.options import read_selected
 from wavetap.cli.report_options import add_report_options, report_options
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     from wavetap.report.viewer import Viewer
 
     with Server(arguments.port) as server:  # First, so that a taken port is told at once.
-        server.viewer = Viewer(lambda: read_selected(arguments), report_options(arguments))
+        server.viewer = Viewer(partial(read_selected, arguments), report_options(arguments))
         tunnel = f"ssh -L {server.port}:127.0.0.1:{server.port} {socket.gethostname()}"
         tell(f"serving until Ctrl-C; from another machine, first run: {tunnel}")
         serving = threading.Thread(target=server.serve_forever, daemon=True)

@@ -4,6 +4,7 @@ from contextlib import closing
 
 from wavetap.pipeline.job import Assignment, Job, Request, Result
 from wavetap.readers import Found, find, read_found
+from wavetap.readers.capture.kept import KeptCaptures
 from wavetap.trace.missing_ranks import note_choice
 from wavetap.trace.processes import processes_of
 from wavetap.trace.selection import Selection
@@ -16,10 +17,10 @@ def answer(request: Request, found: Found, job: Job[Result]) -> tuple[Result, St
         return job.whole(store, select(store, request.selection, job.is_export)), store
 
 
-def read(request: Request, found: Found | None = None) -> Store:
+def read(request: Request, found: Found | None = None, kept: KeptCaptures | None = None) -> Store:
     """Nothing is left out yet."""
     found = found or find(request.inputs)
-    store = read_found(found, request.salvage, request.naming, True, request.is_part)
+    store = read_found(found, request.salvage, request.naming, True, request.is_part, kept)
     store.decoder_places = request.decoder_places
     store.source_directories = request.source_directories
     return store

@@ -9,6 +9,7 @@ from wavetap.common.files import likely_size
 from wavetap.common.progress import progress
 from wavetap.errors import system_error
 from wavetap.readers import capture
+from wavetap.readers.capture.kept import KeptCaptures
 from wavetap.readers.discovery import find_inputs as find_inputs
 from wavetap.readers.peer_copies import correct_stored
 from wavetap.readers.privacy import mask_stored
@@ -39,12 +40,18 @@ def read_inputs(
     naming: Naming | None = None,
     show_progress: bool = False,
     is_part: bool = False,
+    kept: KeptCaptures | None = None,
 ) -> Store:
-    return read_found(find(inputs), salvage, naming, show_progress, is_part)
+    return read_found(find(inputs), salvage, naming, show_progress, is_part, kept)
 
 
 def read_found(
-    found: Found, salvage: bool, naming: Naming | None, show_progress: bool, is_part: bool
+    found: Found,
+    salvage: bool,
+    naming: Naming | None,
+    show_progress: bool,
+    is_part: bool,
+    kept: KeptCaptures | None = None,
 ) -> Store:
     """`naming`, if given, replaces what each capture was recorded with.
 
@@ -52,9 +59,11 @@ def read_found(
     """
     named, files, passed_over = found
     events = sum(likely_size(path) // form.bytes_an_event for path, form in files)
-    store = Store(events)
+    if kept:
+        kept.begin({path for path, _ in files})
+    store = Store(events, kept.texts if kept else None)
     try:
-        namings = _read_files(store, files, salvage, show_progress)
+        namings = _read_files(store, files, salvage, show_progress, kept)
         store.inputs = named + store.inputs
         for remark in passed_over:
             store.report(remark)
@@ -72,7 +81,11 @@ def _are_captures(files: list[tuple[Path, Format]]) -> bool:
 
 
 def _read_files(
-    store: Store, files: list[tuple[Path, Format]], salvage: bool, show_progress: bool
+    store: Store,
+    files: list[tuple[Path, Format]],
+    salvage: bool,
+    show_progress: bool,
+    kept: KeptCaptures | None,
 ) -> list[tuple[Naming, range]]:
     """Returns the naming that each file's processes were recorded with."""
     sources: list[Source] = []
@@ -80,7 +93,7 @@ def _read_files(
     with progress("Reading", total_bytes, show_progress) as advance:
         for (path, *companions), found in _in_sets(files):
             first_process, first_line = store.process_count, len(store.reported)
-            reading = Reading(path, store, salvage, advance, companions=companions)
+            reading = Reading(path, store, salvage, advance, companions=companions, kept=kept)
             try:
                 found.read(reading)
             except OSError as error:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wavetap.common.progress import Advance
 from wavetap.errors import WavetapError
 from wavetap.trace.completeness import Remark
 from wavetap.trace.kernel_names import Naming
 from wavetap.trace.store import Store
+
+if TYPE_CHECKING:
+    from wavetap.readers.capture.kept import KeptCaptures
 
 
 class LacksCompany(WavetapError):
@@ -36,6 +39,7 @@ class Reading:
     needs_company: str = ""  # Why, if the file is sound but of no use without another input.
     merged_pids: list[int] = field(default_factory=list)  # If it cannot be taken apart into these.
     is_lacking: bool = False
+    kept: "KeptCaptures | None" = None  # If the inputs are read again and again.
 
     def error(self, cause: str) -> WavetapError:
         return WavetapError(f"{self.path}: {cause}")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wavetap.common.holding import Holder, holder_of, last_change
 from wavetap.errors import system_error
 from wavetap.readers import find
+from wavetap.readers.capture.kept import KeptCaptures
 from wavetap.schema.capture import LAUNCH_FILE
-from wavetap.schema.tables import EVENTS, tables_of
-from wavetap.trace.store import NULL, Store
+from wavetap.trace.store import Store
 
 # A launcher on another machine touches its mark several times in this long.
 _SILENCE_SECONDS = 60
@@ -38,17 +38,13 @@ def is_growing(files: Files, store: Store) -> bool:
     return files.has_launcher or any(outcome.ending == "running" for outcome in outcomes)
 
 
-def events_digest(store: Store) -> list[tuple[int, int]]:
-    """It changes with any new or newly ended event. Take it before the store's first query."""
-    columns = {table.name: "end_ns" for table in tables_of(*EVENTS)}
-    # While kernels hang, only the host's samples show for how long.
-    if any((batch["end_ns"] == NULL).any() for batch in store.scan("kernels", "end_ns")):
-        columns["host_samples"] = "time_ns"
-    return [
-        (len(batch[column]), int(batch[column].sum()))
-        for table, column in columns.items()
-        for batch in store.scan(table, column)
-    ]
+def progress_of(files: Files, kept: KeptCaptures, store: Store) -> object:
+    """It changes with any new event, and with how a process stands. No row is looked at.
+
+    A range that ends in place adds no record, but a notice counts the open ones.
+    """
+    outcomes = [(own.ending, own.exit_status) for own in store.completeness.outcomes.values()]
+    return files.stamps | kept.progress(), outcomes, list(store.notices)
 
 
 def _has_launcher(folder: Path) -> bool:

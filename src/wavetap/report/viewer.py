@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wavetap.errors import WavetapError
+from wavetap.readers.capture.kept import KeptCaptures
 from wavetap.report import ReportOptions
-from wavetap.report.growth import events_digest, is_growing, look_at
+from wavetap.report.growth import is_growing, look_at, progress_of
 from wavetap.report.heading import heading
 from wavetap.report.statistics import statistics_tables
 from wavetap.trace.selection import Window
@@ -26,14 +27,15 @@ if TYPE_CHECKING:
 class Viewer:
     """It starts with what `summary` knows. All else waits until `complete` has been called."""
 
-    def __init__(self, read: Callable[[], Store], options: ReportOptions) -> None:
+    def __init__(self, read: Callable[[KeptCaptures], Store], options: ReportOptions) -> None:
         self._read, self._options = read, options
         # Zooming needs no SQL, so it goes on during an export and while the trace is read again.
         self._using_store, self._using_timeline = threading.Lock(), threading.Lock()
         self._refreshing = threading.Lock()
         self._files = look_at(options.inputs)
-        self.store = read()
-        self._digest = events_digest(self.store)
+        self._kept = KeptCaptures()
+        self.store = read(self._kept)
+        self._progress = progress_of(self._files, self._kept, self.store)
         self.content: dict[str, Any] = {
             "tables": statistics_tables(self.store, is_quick=True),
             "heading": heading(self.store, options.inputs),
@@ -46,6 +48,7 @@ class Viewer:
     def complete(self) -> None:
         self._report = self._report_of(self.store)
         self.content = self.content | self._report.content
+        self._keep_only_if_growing()
         self.is_complete.set()
 
     def refresh(self) -> None:
@@ -54,11 +57,11 @@ class Viewer:
             files = look_at(self._options.inputs)
             if files == self._files and not self.content["is_growing"]:
                 return
-            store = self._read()
+            store = self._read(self._kept)
             unless_kept.callback(store.close)
             # Reading is quick beside the analysis, which a program that only waits is spared.
-            digest, grows = events_digest(store), is_growing(files, store)
-            if digest == self._digest and grows and self.content["is_growing"]:
+            progress, grows = progress_of(files, self._kept, store), is_growing(files, store)
+            if progress == self._progress and grows and self.content["is_growing"]:
                 return
             report = self._report_of(store)
             unless_kept.pop_all()
@@ -67,8 +70,9 @@ class Viewer:
                 self._report.timeline.close()
                 self.store.close()
                 self.store, self._report, self._files = store, report, files
-                self._digest = digest
+                self._progress = progress
                 self.content = report.content | {"is_growing": grows, "reading": reading}
+            self._keep_only_if_growing()
 
     def events(self, window: Window) -> dict[str, Any]:
         with self._using_timeline:
@@ -98,6 +102,11 @@ class Viewer:
         with self._using_store:
             subjects, earliest_ns = self._report.subjects, self._report.timeline.start_ns
             return write_window(self.store, subjects, window, earliest_ns, directory)
+
+    def _keep_only_if_growing(self) -> None:
+        """After the analysis, which has moved the rows into the store's database."""
+        if not self.content["is_growing"]:
+            self._kept.close()
 
     def _report_of(self, store: Store) -> "Report":
         from wavetap.report.content import Report

@@ -12,7 +12,7 @@ import numpy as np
 from wavetap.common import limits
 from wavetap.common.scratch import temporary_folder
 from wavetap.schema.tables import NULL, TABLES, TEXT
-from wavetap.trace.staging import Columns, Constants
+from wavetap.trace.packing import Columns, Constants
 
 # With the working tables, and room to sort.
 _BYTES_AN_EVENT = 200

@@ -16,8 +16,9 @@ from wavetap.schema.tables import NULL as NULL
 from wavetap.schema.tables import TABLES, TEXT
 from wavetap.thread_trace.traces import DecodedTrace, RawTrace
 from wavetap.trace.completeness import Completeness, Remark
-from wavetap.trace.staging import Columns as Columns
-from wavetap.trace.staging import StagedRows, row_count
+from wavetap.trace.packing import Columns as Columns
+from wavetap.trace.packing import PackedRows, row_count
+from wavetap.trace.staging import StagedRows
 from wavetap.trace.text_table import TextTable
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ class Store:
     batch_rows = 2 * 122_880
     cached_rows = 1 << 15  # These stay in the processor's cache.
 
-    def __init__(self, expected_events: int = 0) -> None:
-        """A wrong guess costs only time."""
+    def __init__(self, expected_events: int = 0, texts: TextTable | None = None) -> None:
+        """A wrong guess costs only time. Stores that share `texts` can share packed rows."""
         if (parent := tempfile.gettempdir()) != parent.encode(errors="replace").decode():
             raise WavetapError(f"{parent}: DuckDB needs a TMPDIR whose name is valid UTF-8")
         self._expected_events = expected_events
@@ -50,7 +51,7 @@ class Store:
         self.decoder_places: Sequence[str] = ()
         self.rocm_root: Path | None = None
         self.source_directories: Sequence[Path] = ()  # Likewise from the user alone.
-        self.texts = TextTable()
+        self.texts = TextTable() if texts is None else texts
         self.process_count = 0
         self.whole_processes: set[object] = set()  # The identities of those that lack nothing.
         self._published_texts = 0
@@ -135,6 +136,14 @@ class Store:
             self._up_to_date().append(table, columns, constants)
         elif self._staged.is_full:
             self._up_to_date()
+
+    def insert_packed(self, batches: Iterable[tuple[str, PackedRows]]) -> None:
+        """The same for rows that another has packed, and keeps readable until the first query."""
+        staged = self._staged or StagedRows()
+        for table, packed in batches:
+            staged.add_packed(table, packed)
+        if not self._staged:
+            self._up_to_date().append_all(staged.take(self.batch_rows))
 
     def insert_all(self, table: str, batches: Iterable[Columns]) -> None:
         """The same for batches of the same columns, which may come from a query."""

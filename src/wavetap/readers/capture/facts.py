@@ -1,18 +1,21 @@
 """Property records: the arguments of events, and facts about threads, devices and so on."""
 
+import itertools
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wavetap.common.coded import numbered
 from wavetap.common.symbols import demangle
-from wavetap.readers.capture.file import EVENT_ID_MASK, EventsFile
+from wavetap.readers.capture.file import EVENT_ID_MASK, Batch, EventsFile
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.texts import Texts
 from wavetap.schema.capture import CONSTANTS
 from wavetap.schema.tables import PROCESS_SHIFT, TABLES, TEXT
-from wavetap.trace.store import Store
+from wavetap.trace.store import Columns, Store
 
 # A subject whose facts are the columns of a table: that table, and the column for its id.
 # Every other fact goes into `properties`.
@@ -24,6 +27,15 @@ _SUBJECT_TABLES = {
     "kernel_symbol": ("kernel_symbols", "kernel_id"),
     "host_function": ("host_functions", "host_function"),
 }
+# Columns whose values get a row in the table of that subject.
+_MENTIONS = {
+    "tid": "thread",
+    "stream": "stream",
+    **dict.fromkeys(["device", "src_device", "dst_device"], "device"),
+}
+
+Mentions = dict[str, list[int]]  # Ids by subject.
+_Fact = tuple[int, str, int, str, Any]  # Its record's offset, subject, owner, key and value.
 
 
 class Facts:
@@ -34,23 +46,30 @@ class Facts:
         self.about: dict[str, dict[int, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
 
     def read(self, file: EventsFile, texts: Texts) -> None:
-        for batch in file.batches("Property"):
-            is_argument = batch.records["subject"] == 0
-            arguments = batch.records[is_argument]
-            bits = arguments["value"].view(np.int64)
-            is_text = arguments["type"] == CONSTANTS["value_text"]
-            owners = arguments["owner"].view(np.int64) & EVENT_ID_MASK
-            columns = {
-                "event_id": owners + (self._process << PROCESS_SHIFT),
-                "name": texts.names(arguments["key"]),
-                "type": arguments["type"].view(np.int32),
-                "bits": np.where(is_text, texts.names(bits), bits),
-            }
-            self._store.insert("arguments", columns, process=self._process)
-            for owner, value, subject, key, kind, _ in batch.records[~is_argument].tolist():
-                self._add(
-                    texts.text(subject), _signed(owner), texts.text(key), _value(texts, kind, value)
-                )
+        notes = file.decoded("Property", lambda batch: self._decode(batch, texts))
+        facts = itertools.chain.from_iterable(notes)
+        # The last in the file counts, and an earlier reading may have seen that one first.
+        for _, subject, owner, key, value in sorted(facts) if file.kept else facts:
+            self._add(subject, owner, key, value)
+
+    def _decode(self, batch: Batch, texts: Texts) -> Decoded[list[_Fact]]:
+        is_argument = batch.records["subject"] == 0
+        arguments = batch.records[is_argument]
+        bits = arguments["value"].view(np.int64)
+        is_text = arguments["type"] == CONSTANTS["value_text"]
+        owners = arguments["owner"].view(np.int64) & EVENT_ID_MASK
+        columns = {
+            "event_id": owners + (self._process << PROCESS_SHIFT),
+            "name": texts.names(arguments["key"]),
+            "type": arguments["type"].view(np.int32),
+            "bits": np.where(is_text, texts.names(bits), bits),
+        }
+        others = (column[~is_argument].tolist() for column in (batch.offsets, batch.records))
+        facts = [
+            (at, texts.text(subject), _signed(owner), texts.text(key), _value(texts, kind, value))
+            for at, (owner, value, subject, key, kind, _) in zip(*others, strict=True)
+        ]
+        return Decoded(facts, Rows("arguments", columns, {"process": self._process}))
 
     def _add(self, subject: str, owner: int, key: str, value: Any) -> None:
         if (subject, key) == ("process", "notice"):
@@ -58,10 +77,11 @@ class Facts:
         else:
             self.about[subject][owner][key] = value
 
-    def note(self, subject: str, ids: Iterable[int]) -> None:
+    def note(self, mentions: Mentions) -> None:
         """Give each of these a row, even if nothing else is known about it."""
-        for owner in ids:
-            self.about[subject].setdefault(owner, {})
+        for subject, ids in mentions.items():
+            for owner in ids:
+                self.about[subject].setdefault(owner, {})
 
     def store_tables(self) -> None:
         self._fill_in()
@@ -104,6 +124,21 @@ class Facts:
             *self.about["host_function"].values(),
         ]:
             symbol["name"] = demangle(str(symbol.get("mangled_name", "")))
+
+
+def mentions_in(columns: Columns) -> Mentions:
+    mentions: Mentions = {}
+    for name, subject in _MENTIONS.items():
+        if name in columns:
+            mentions.setdefault(subject, []).extend(_distinct(columns[name]))
+    return mentions
+
+
+def _distinct(values: NDArray[Any]) -> list[int]:
+    present = np.ma.compressed(values)
+    changes = present[1:][present[1:] != present[:-1]]
+    distinct: list[int] = numbered(np.concatenate([present[:1], changes]))[0].tolist()
+    return distinct
 
 
 def fits(value: Any, column_type: str) -> bool:

@@ -1,5 +1,6 @@
 """Takes an events file apart into arrays of records. The file may still be growing."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,7 +9,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.readers.capture.ring import Part, Ring
+from wavetap.readers.capture.kept import Decoded, KeptFile, Note
+from wavetap.readers.capture.ring import Chunk, Part, Ring
 from wavetap.readers.capture.wiped import (
     Extent,
     has_wiped_texts,
@@ -18,13 +20,13 @@ from wavetap.readers.capture.wiped import (
 )
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CHUNK_HEADER, CONSTANTS, FILE_HEADER, RECORDS, VERSION, Layout
-from wavetap.trace.text_table import TextTable
 
 _BLOCK_BYTES = CONSTANTS["block_bytes"]
 _CHUNK_MAGIC = CONSTANTS["chunk_magic"]
 _LAST_LIKELY_VERSION = 15
 EVENT_ID_MASK = (1 << CONSTANTS["event_id_bits"]) - 1
 _CACHED_BYTES = 256 << 10
+TEXT_FIELDS = ["id", "number", "category", "domain"]  # `number` is the store's.
 
 
 def record_type(layout: Layout) -> np.dtype[np.void]:
@@ -41,15 +43,6 @@ def record_type(layout: Layout) -> np.dtype[np.void]:
 
 _FILE_HEADER, _CHUNK_HEADER = record_type(FILE_HEADER), record_type(CHUNK_HEADER)
 _RECORD_TYPES = {layout.name: record_type(layout) for layout in RECORDS}
-
-
-class Chunk(NamedTuple):
-    offset: int  # Of the first record.
-    length: int
-    record_bytes: int
-    tid: int
-    thread_name: bytes
-    part: Part
 
 
 class Batch(NamedTuple):
@@ -138,7 +131,10 @@ def _next_chunk(part: Part, records_end: int, chunk_end: int) -> int:
 
 
 class EventsFile:
-    def __init__(self, reading: Reading, file: BinaryIO, header: np.void, ring: Ring) -> None:
+    def __init__(
+        self, reading: Reading, file: BinaryIO, header: np.void, ring: Ring, kept: KeptFile | None
+    ) -> None:
+        self.kept = kept
         self._reading = reading
         self._ring = ring
         self._id_span = int(header["ring_id_span"])
@@ -149,14 +145,16 @@ class EventsFile:
             reading.damaged(f"truncated: {size:,} of {expected:,} bytes")
         if ring.has_hole or max(ring.segments, default=-1) + 1 < header["ring_segments"]:
             reading.damaged("some of the .ring files beside it are missing")
-        self.has_turned = min(ring.segments, default=0) > 0
+        self.has_turned = ring.has_turned
         table = ring_table(file.fileno()) if ring.segments else {}
         self._extents: dict[Part, list[Extent]] = {}
         self.chunks = self._scan()
         for part in () if self._is_truncated else wiped_parts(header, table, ring, self._extents):
             self._wiped(part)
-        retractions = [batch.records["event"] for batch in self._stored("Retraction")]
-        self._retracted = np.concatenate([np.empty(0, np.uint64), *retractions]) & EVENT_ID_MASK
+        if kept:
+            kept.begin(self.chunks)
+        self._retracted = np.empty(0, np.int64)  # No retraction is itself retracted.
+        self._retracted = self.amendments("Retraction")["event"].view(np.int64) & EVENT_ID_MASK
 
     def _wiped(self, part: Part) -> None:
         place = "it" if part is self._parts[0] else part.path.name
@@ -183,31 +181,81 @@ class EventsFile:
             chunk = Chunk(data, length, record_bytes, tid, bytes(head["thread_name"]), part)
             chunks[RECORDS[kind].name].append(chunk)
 
-    def texts(self, table: TextTable) -> Iterator[NDArray[np.void]]:
-        """Adds them to the table. Gives the fields of their records, and their `number` there."""
+    def texts(self) -> Iterator[NDArray[np.uint32]]:
+        """Adds them to the store. Gives a row for each of `TEXT_FIELDS`."""
         # Scanned afresh, so that a growing file has a text for every record seen before.
-        for chunk in self._scan()["Text"]:
+        return self._notes("Text", self._scan()["Text"], self._decode_texts)
+
+    def _decode_texts(self, chunks: list[Chunk]) -> Decoded[NDArray[np.uint32]]:
+        parts = []
+        for chunk in chunks:
             data = os.pread(chunk.part.descriptor, chunk.length, chunk.offset)
-            rows, is_whole = table.add_captured(data, chunk.record_bytes)
+            rows, is_whole = self._reading.store.texts.add_captured(data, chunk.record_bytes)
             if not is_whole:
                 self._reading.damaged("damaged: a name runs past the end of its chunk")
             if has_wiped_texts(data, rows):
                 self._wiped(chunk.part)
-            yield rows[rows["id"] != 0]
+            rows = rows[rows["id"] != 0]
+            parts.append(np.array([rows[field] for field in TEXT_FIELDS], np.uint32))
+        return Decoded(np.concatenate(parts, axis=1))
 
-    def batches(self, kind: str) -> Iterator[Batch]:
-        if kind in ("Range", "AsyncRange"):
-            yield from self._kept_ranges(kind)
-        for batch in self._stored(kind):
+    def amendments(self, kind: str) -> NDArray[np.void]:
+        """All the records of a kind that changes an earlier `event`. Ask before decoding those."""
+
+        def decode(batch: Batch) -> Decoded[NDArray[np.void]]:
+            if self.kept:
+                self.kept.revise(batch.records["event"].view(np.int64) & EVENT_ID_MASK)
+            return Decoded(batch.records)
+
+        return np.concatenate([np.empty(0, _RECORD_TYPES[kind]), *self.decoded(kind, decode)])
+
+    def decoded(
+        self, kind: str, decode: Callable[[Batch], Decoded[Note]], given: object = None
+    ) -> Iterator[Note]:
+        """Inserts the rows that the records of that kind come to, and gives the notes.
+
+        `decode` is spared the records that an earlier reading has decoded with an equal `given`.
+        So that must be all that the result depends on, besides the records and their texts.
+        """
+
+        def decode_standing(chunks: list[Chunk]) -> Decoded[Note] | None:
+            batch = self._read(_RECORD_TYPES[kind], chunks)
             if len(self._retracted):
-                stands = ~np.isin(batch.offsets, self._retracted.view(np.int64))
+                stands = ~np.isin(batch.offsets, self._retracted)
                 batch = Batch(*(column[stands] for column in batch))  # type: ignore[arg-type]
-            if len(batch.records):
-                yield batch
+            return decode(batch) if len(batch.records) else None
+
+        if kind in ("Range", "AsyncRange"):
+            yield from (self.inserted(decode(batch)) for batch in self._kept_ranges(kind))
+        yield from self._notes(kind, self.chunks[kind], decode_standing, given)
+
+    def _notes(
+        self,
+        kind: str,
+        chunks: list[Chunk],
+        decode: Callable[[list[Chunk]], Decoded[Note] | None],
+        given: object = None,
+    ) -> Iterator[Note]:
+        store, kept, runs = self._reading.store, self.kept, [chunks]
+        if kept:
+            yield from kept.restore(store, kind, given)
+            by_part = itertools.groupby(chunks, lambda chunk: chunk.part)
+            runs = [kept.unread(kind, list(own)) for _, own in by_part]
+        for group in (group for run in runs for group in self._groups(kind, run)):
+            if made := decode(group):
+                is_kept = kept and kept.keep(store, kind, given, group, made)
+                yield made.note if is_kept else self.inserted(made)
+                del made  # Or two batches would be in memory at once.
+
+    def inserted(self, made: Decoded[Note]) -> Note:
+        if rows := made.rows:
+            self._reading.store.insert(rows.table, rows.columns, **rows.constants)
+        return made.note
 
     def _kept_ranges(self, kind: str) -> Iterator[Batch]:
         """Those that were open when their segment left the ring."""
-        for kept, _, _ in self._stored("KeptRange"):
+        for group in self._groups("KeptRange", self.chunks["KeptRange"]):
+            kept = self._read(_RECORD_TYPES["KeptRange"], group).records
             offsets = (kept["event"] & EVENT_ID_MASK).view(np.int64)
             is_wanted = kept["kind"] == list(_RECORD_TYPES).index(kind)
             for part in self._ring.segments.values():  # It may have left after we took hold of it.
@@ -221,16 +269,18 @@ class EventsFile:
             if len(ranges):
                 yield Batch(ranges, offsets[is_wanted], kept["tid"][is_wanted])
 
-    def _stored(self, kind: str) -> Iterator[Batch]:
+    def _groups(self, kind: str, chunks: list[Chunk]) -> Iterator[list[Chunk]]:
+        store = self._reading.store
+        # A kept batch is read again if one of its records is retracted, so those are small.
+        rows = store.cached_rows if self.kept else store.suited_rows
+        batch_bytes = rows * _RECORD_TYPES[kind].itemsize
         group: list[Chunk] = []
         group_bytes = 0
-        batch_bytes = self._reading.store.suited_rows * _RECORD_TYPES[kind].itemsize
-        for chunk in self.chunks[kind]:
+        for chunk in chunks:
             group.append(chunk)
             group_bytes += chunk.length
-            if group_bytes >= batch_bytes or chunk is self.chunks[kind][-1]:
-                if len((batch := self._read(_RECORD_TYPES[kind], group)).records):
-                    yield batch
+            if group_bytes >= batch_bytes or chunk is chunks[-1]:
+                yield group
                 self._reading.advance(group_bytes)
                 group, group_bytes = [], 0
 

@@ -1,12 +1,14 @@
 """A process's counters and samples, and the code objects saved beside its file."""
 
 import re
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from wavetap.readers.capture.facts import Mentions, mentions_in
 from wavetap.readers.capture.file import Batch, EventsFile, decode, fields_of
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.texts import Texts, null_where
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import CONSTANTS, RECORDS
@@ -41,27 +43,24 @@ _LINK_COUNTERS = """UPDATE raw.counter_instances c SET kernel_event_id = k.id FR
     WHERE c.process = {process} AND c.dispatch_id = k.dispatch_id"""
 
 
-def read_hardware(
-    reading: Reading,
-    file: EventsFile,
-    texts: Texts,
-    process: int,
-    note_mentions: Callable[[Columns], None],
-) -> None:
+def read_hardware(reading: Reading, file: EventsFile, texts: Texts, process: int) -> list[Mentions]:
     """After the process's kernels."""
-    store = reading.store
+    store, mentions = reading.store, list[Mentions]()
+
+    def decode_batch(kind: str, batch: Batch) -> Decoded[Mentions]:
+        table, columns = _TABLES[kind], _possible(reading, _columns(kind, batch, texts))
+        known = {k: v for k, v in columns.items() if k in TABLES[table].columns}
+        return Decoded(mentions_in(columns), Rows(table, known, {"process": process}))
+
     for kind, table in _TABLES.items():
         if not file.chunks.get(kind):
             continue
-        for batch in file.batches(kind):
-            columns = _possible(reading, _columns(kind, batch, texts))
-            note_mentions(columns)
-            known = {k: v for k, v in columns.items() if k in TABLES[table].columns}
-            store.insert(table, known, process=process)
+        mentions += file.decoded(kind, partial(decode_batch, kind))
         if "correlation_id" in TABLES[table].columns:
             store.database.execute(_NUMBER_DISPATCHES.format(table=table, process=process))
     if file.chunks.get("CounterValue"):
         store.database.execute(_LINK_COUNTERS.format(process=process))
+    return mentions
 
 
 def saved_code_objects(events_file: Path) -> dict[int, str]:

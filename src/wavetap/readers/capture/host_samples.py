@@ -5,7 +5,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.readers.capture.file import EVENT_ID_MASK, EventsFile
+from wavetap.readers.capture.file import EVENT_ID_MASK, Batch, EventsFile
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.texts import Texts, null_where
 from wavetap.readers.reader import Reading
 from wavetap.schema import tables
@@ -13,40 +14,47 @@ from wavetap.trace.python_stacks import Frame, is_plumbing
 from wavetap.trace.store import Store
 
 _STATES = [tables.RUNNING, tables.AWAITS_GIL, tables.RUNNABLE, tables.BLOCKED]
-_FIRST_STACK = 1 << 32  # Those of calls are numbered by their texts.
+_FIRST_STACK = 1 << 32  # Plus the innermost frame's id. Those of calls go by their texts.
 _MOST_FRAMES = 256
 _STACKS_AT_ONCE = 2000
 
 
-def read_host_samples(reading: Reading, file: EventsFile, texts: Texts, process: int) -> set[int]:
+def read_host_samples(reading: Reading, file: EventsFile, texts: Texts, process: int) -> list[int]:
     """Returns the threads that were sampled."""
     if not file.chunks.get("HostSample"):
-        return set()
+        return []
     store, threads = reading.store, set[int]()
     frames = _Frames(store, file, texts)
     states = np.array([store.text_id(state) for state in _STATES])
-    is_used = np.zeros(frames.count + 1, bool)
-    for records, _, _ in file.batches("HostSample"):
+
+    def decode(batch: Batch) -> Decoded[tuple[list[int], NDArray[np.int64]]]:
+        records = batch.records
         is_sound = (records["time_ns"] < tables.LATEST_TIME) & (records["state"] < len(states))
         if not is_sound.all():
             reading.damaged("damaged: a host sample has an impossible time or state")
             records = records[is_sound]
         leaves = frames.places(records["frame"])
-        is_used[leaves] = True
-        lines = frames.own_lines[leaves]
+        lines, has_none = frames.own_lines[leaves], leaves == frames.count
         columns = {
             "time_ns": records["time_ns"].view(np.int64),
             "tid": records["tid"],
             "state": states[records["state"]],
-            "python_stack": null_where(leaves + _FIRST_STACK, leaves == frames.count),
+            "python_stack": null_where(frames.ids[leaves] + _FIRST_STACK, has_none),
             "python_line": null_where(lines, lines < 0),
         }
-        store.insert("host_samples", columns, process=process)
-        threads.update(np.unique(records["tid"]).tolist())
+        note = np.unique(records["tid"]).tolist(), frames.ids[np.flatnonzero(np.bincount(leaves))]
+        # A sample's frame may have been written after its chunk was looked at.
+        is_final = not records["frame"][has_none].any()
+        return Decoded(note, Rows("host_samples", columns, {"process": process}), is_final=is_final)
+
+    is_used = np.zeros(frames.count + 1, bool)
+    for tids, leaf_ids in file.decoded("HostSample", decode):
+        threads.update(tids)
+        is_used[frames.places(leaf_ids)] = True
     used = np.flatnonzero(is_used[:-1])
     for first in range(0, len(used), _STACKS_AT_ONCE):
         frames.store_stacks(used[first : first + _STACKS_AT_ONCE], process)
-    return threads
+    return list(threads)
 
 
 class _Frames:
@@ -54,7 +62,7 @@ class _Frames:
 
     def __init__(self, store: Store, file: EventsFile, texts: Texts) -> None:
         self._store = store
-        batches = list(file.batches("Frame"))
+        batches = list(file.decoded("Frame", Decoded))
 
         def joined(field: str) -> NDArray[np.int64]:
             parts = (batch.records[field].astype(np.int64) for batch in batches)
@@ -62,7 +70,8 @@ class _Frames:
 
         ids = np.concatenate([np.empty(0, np.int64), *(batch.offsets for batch in batches)])
         self.count, self._order = len(ids), np.append(np.argsort(ids), len(ids))
-        self._sorted_ids = np.append(ids, EVENT_ID_MASK + 1)[self._order]
+        self.ids = np.append(ids, EVENT_ID_MASK + 1)
+        self._sorted_ids = self.ids[self._order]
         self._files, self._functions = texts.names(joined("file")), texts.names(joined("function"))
         self._lines = joined("line")
         self._callers = np.append(self.places(joined("caller")), self.count)
@@ -99,7 +108,7 @@ class _Frames:
         is_frame = outermost_first != self.count
         frames, lines = outermost_first[is_frame], self._lines[outermost_first[is_frame]]
         columns = {
-            "python_stack": np.repeat(leaves + _FIRST_STACK, is_frame.sum(axis=1)),
+            "python_stack": np.repeat(self.ids[leaves] + _FIRST_STACK, is_frame.sum(axis=1)),
             "depth": (is_frame.cumsum(axis=1) - 1)[is_frame],
             "file": self._files[frames],
             "line": null_where(lines, lines <= 0),

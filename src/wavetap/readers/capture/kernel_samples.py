@@ -6,12 +6,14 @@ stream starts and stops with the kernel, so its intervals are spread evenly over
 
 import numpy as np
 
-from wavetap.readers.capture.file import EventsFile
+from wavetap.readers.capture.file import Batch, EventsFile
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.texts import Texts
 from wavetap.readers.reader import Reading
 
-_CREATE = """CREATE TABLE raw.kernel_samples (ticks BIGINT, dispatch_id BIGINT, value DOUBLE,
-    name INTEGER, instance INTEGER, device INTEGER)"""
+_TYPES = {"ticks": "BIGINT", "dispatch_id": "BIGINT", "value": "DOUBLE"}
+_TYPES |= dict.fromkeys(["name", "instance", "device"], "INTEGER")
+_CREATE = f"CREATE TABLE raw.kernel_samples ({', '.join(map(' '.join, _TYPES.items()))})"
 # Intervals are counted and not rows, so that lost data leaves a gap.
 _PLACE = """INSERT INTO raw.samples BY NAME
     WITH stepped AS (
@@ -36,16 +38,19 @@ def read_kernel_samples(reading: Reading, file: EventsFile, texts: Texts, proces
     """After the process's kernels."""
     if not file.chunks.get("KernelSample"):
         return
-    store, count = reading.store, 0
+
+    def decode(batch: Batch) -> Decoded[int]:
+        records = batch.records
+        columns = {name: np.ascontiguousarray(records[name]) for name in ("value", "device")}
+        columns |= {name: records[name].astype(np.int64) for name in ("ticks", "dispatch_id")}
+        columns["name"] = texts.names(records["name"])
+        columns["instance"] = texts.optional_names(records["instance"])
+        return Decoded(len(records), Rows("kernel_samples", columns, {}, _TYPES))
+
+    store = reading.store
     store.database.execute(_CREATE)
     try:
-        for records, _, _ in file.batches("KernelSample"):
-            columns = {name: np.ascontiguousarray(records[name]) for name in ("value", "device")}
-            columns |= {name: records[name].astype(np.int64) for name in ("ticks", "dispatch_id")}
-            columns["name"] = texts.names(records["name"])
-            columns["instance"] = texts.optional_names(records["instance"])
-            store.insert("kernel_samples", columns)
-            count += len(records)
+        count = sum(file.decoded("KernelSample", decode))
         count -= store.value(_PLACE.format(process=process))
     finally:
         store.database.execute("DROP TABLE raw.kernel_samples")

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from wavetap.common.files import open_bytes
+from wavetap.common.files import is_gzipped, open_bytes
 from wavetap.readers.capture.file import check_version, decode
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import LAUNCH_FILE, LAUNCH_KEY, NOTICES_FILE
@@ -28,12 +28,16 @@ def recognises_launch(path: Path, head: bytes) -> bool:
     )
 
 
-def content_of(path: Path) -> bytes:
+def content_of(path: Path, start: int = 0) -> bytes:
     """Of the file, or of what `gzip -r` has made of it. Empty if there is neither."""
     for candidate in (path, path.with_name(f"{path.name}.gz")):
         if candidate.is_file():
+            if start and not is_gzipped(candidate):
+                with candidate.open("rb") as plain:
+                    plain.seek(start)
+                    return plain.read()
             with open_bytes(candidate) as file:
-                return file.read()
+                return file.read()[start:]
     return b""
 
 

@@ -1,8 +1,10 @@
 """Turns one process's records into rows."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from wavetap.common.coded import numbered
 from wavetap.common.files import seekable_file
 from wavetap.common.symbols import demangle
-from wavetap.readers.capture.facts import Facts, fits
+from wavetap.readers.capture.facts import Facts, Mentions, fits, mentions_in
 from wavetap.readers.capture.file import (
     EVENT_ID_MASK,
     Batch,
@@ -21,6 +23,7 @@ from wavetap.readers.capture.file import (
 )
 from wavetap.readers.capture.hardware import read_hardware, saved_code_objects
 from wavetap.readers.capture.host_samples import read_host_samples
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.kernel_samples import read_kernel_samples
 from wavetap.readers.capture.launch import recorded_naming
 from wavetap.readers.capture.outcome import report_outcome
@@ -55,12 +58,14 @@ _UNKNOWN = {
     "scalar_registers": 0,
     "dispatch_id": -1,
 }
-# Columns whose values get a row in the table of that subject.
-_MENTIONS = {
-    "tid": "thread",
-    "stream": "stream",
-    **dict.fromkeys(["device", "src_device", "dst_device"], "device"),
-}
+
+
+class _Events(NamedTuple):
+    """The note of a batch."""
+
+    latest_ns: int
+    mentions: Mentions
+    unfinished_work: int
 
 
 def read_process(reading: Reading) -> None:
@@ -76,13 +81,26 @@ def read_process(reading: Reading) -> None:
         if process is None:
             return
         reading.naming = recorded_naming(reading.path)
-        events = EventsFile(reading, file, header, ring)
+        kept = None
+        if reading.kept:
+            kept = reading.kept.file(reading.path, (identity, reading.path.stat().st_ino))
+            kept.renumber(process)
+        is_sound = False
         try:
-            _ProcessReader(reading, events, header, process).read()
-        except (OverflowError, ValueError):
-            reading.damaged("damaged: a record holds an impossible value")
-        if header["exit_ns"] and not events.has_turned and not reading.is_lacking:
+            _read_events(reading, EventsFile(reading, file, header, ring, kept), header, process)
+            is_sound = not reading.is_lacking
+        finally:
+            if kept and not is_sound:  # So that the next reading meets the damage again.
+                kept.forget()
+        if header["exit_ns"] and not ring.has_turned and is_sound:
             reading.store.whole_processes.add(identity)
+
+
+def _read_events(reading: Reading, events: EventsFile, header: np.void, process: int) -> None:
+    try:
+        _ProcessReader(reading, events, header, process).read()
+    except (OverflowError, ValueError):
+        reading.damaged("damaged: a record holds an impossible value")
 
 
 class _ProcessReader:
@@ -106,27 +124,28 @@ class _ProcessReader:
         self._facts.read(self._file, self._texts)
         self._note_extent()
         self._store_process()
-        for batch in self._file.batches("Call"):
-            self._insert("regions", self._columns("Call", batch), tables.CALL)
-        for kind, table in _WORK_TABLES.items():
-            for batch in self._file.batches(kind):
-                self._insert(table, self._work_columns(kind, batch))
-        read_hardware(self._reading, self._file, self._texts, self._process, self._note_mentions)
+        for events in self._file.decoded("Call", self._decode_calls):
+            self._note(events)
+        self._read_work()
+        for mentions in read_hardware(self._reading, self._file, self._texts, self._process):
+            self._facts.note(mentions)
         if self._facts.about["code_object"] or self._file.chunks.get("PcSample"):
             for code_object, path in saved_code_objects(self._reading.path).items():
                 self._facts.about["code_object"][code_object]["file"] = path
                 if Path(path).exists() and is_wiped_code(Path(path)):
                     self._reading.damaged(f"damaged: {Path(path).name} was wiped with zeros")
         read_kernel_samples(self._reading, self._file, self._texts, self._process)
+        beside = self._file.kept.beside if self._file.kept else {}
         traced = self._facts.about.get("thread_trace", {})
-        read_thread_traces(self._reading, self._process, int(self._header["pid"]), traced)
+        read_thread_traces(self._reading, self._process, int(self._header["pid"]), traced, beside)
         read_stacks(self._reading, self._process, self._file, self._texts, sorted(self._gpus))
         if self._gpus:
             span = range(int(self._header["start_ns"]), self._latest_ns + 1)
             gpus = {gpu: self._facts.about["device"][gpu] for gpu in self._gpus}
-            read_power(self._reading, self._process, decode(self._header["host"]), span, gpus)
+            host = decode(self._header["host"])
+            read_power(self._reading, self._process, host, span, gpus, beside)
         sampled = read_host_samples(self._reading, self._file, self._texts, self._process)
-        self._facts.note("thread", sampled)
+        self._facts.note({"thread": sampled})
         self._read_ranges()
         self._name_threads()
         self._facts.about.pop("context", None)
@@ -173,28 +192,46 @@ class _ProcessReader:
                 )
         return columns
 
-    def _work_columns(self, kind: str, batch: Batch) -> Columns:
+    def _decode_calls(self, batch: Batch) -> Decoded[_Events]:
+        return self._decoded("regions", self._columns("Call", batch), tables.CALL)
+
+    def _read_work(self) -> None:
+        contexts = {
+            context: facts["device"]
+            for context, facts in self._facts.about["context"].items()
+            if fits(context, "INTEGER") and fits(facts.get("device"), "INTEGER")
+        }
+        devices = self._facts.about["device"].items()
+        gpus = {device for device, facts in devices if facts.get("type") == "GPU"}
+        for kind in _WORK_TABLES:
+            given = contexts, gpus if kind == "Copy" else set()
+            for events in self._file.decoded(kind, partial(self._decode_work, kind, *given), given):
+                self._note(events)
+                if kind == "Kernel":
+                    self._gpus.update(events.mentions.get("device", ()))
+        if self._file.kept:
+            self._file.kept.is_hanging = self._unfinished_work > 0
+
+    def _decode_work(
+        self, kind: str, contexts: Mapping[int, int], gpus: set[int], batch: Batch
+    ) -> Decoded[_Events]:
         columns = self._columns(kind, batch)
         flags = columns["flags"]
         columns["unfinished"] = unfinished = flags & CONSTANTS["flag_unfinished"] != 0
-        self._unfinished_work += int(unfinished.sum())
         columns["start_ns"] = null_where(
             columns["start_ns"], unfinished & (columns["start_ns"] == 0)
         )
         columns["end_ns"] = null_where(columns["end_ns"], unfinished)
         in_context = flags & CONSTANTS["flag_device_is_context"] != 0
         if in_context.any():
-            columns["device"] = self._devices_of_contexts(batch.records["device"], in_context)
+            columns["device"] = _devices_of(contexts, batch.records["device"], in_context)
         if kind == "Copy":
-            devices = self._facts.about["device"].items()
-            gpus = [device for device, facts in devices if facts.get("type") == "GPU"]
             columns = corrected_batch(self._store, columns, gpus)
         if kind == "Allocation":
             columns["operation"] = columns["name"]
             is_scratch = np.ma.filled(columns["kind"], -1) == self._store.text_id(tables.SCRATCH)
             columns["address"] = null_where(columns["address"], is_scratch)
         if kind == "Kernel":
-            self._gpus.update(_distinct(columns["device"]))
             columns["mangled_name"] = columns["name"]
             columns["name"] = self._demangled(columns["name"])
             columns["demangled_name"] = columns["name"]
@@ -207,50 +244,49 @@ class _ProcessReader:
                     grid = np.where(in_threads, -(-grid // np.maximum(block, 1)), grid)
                 columns[f"threads_{axis}"], columns[f"grid_{axis}"] = threads, grid
             columns["accum_registers"] = null_where(columns["accum_registers"], ~in_threads)
-        return columns
+        return self._decoded(_WORK_TABLES[kind], columns, unfinished_work=int(unfinished.sum()))
 
     def _demangled(self, names: NDArray[np.int32]) -> NDArray[np.int32]:
         store, (symbols, places) = self._store, numbered(names)
         demangled = [store.text_id(demangle(store.texts[symbol])) for symbol in symbols.tolist()]
         return np.array(demangled, np.int32).take(places)
 
-    def _devices_of_contexts(self, values: NDArray[Any], in_context: NDArray[Any]) -> NDArray[Any]:
-        devices = np.where(in_context, CONSTANTS["no_device"], values)
-        for context, facts in self._facts.about["context"].items():
-            if fits(context, "INTEGER") and fits(facts.get("device"), "INTEGER"):
-                devices[in_context & (values == context)] = facts["device"]
-        return null_where(devices, devices == CONSTANTS["no_device"])
-
     def _read_ranges(self) -> None:
-        ended, end_times = self._range_ends()
-        for kind, region_kind in _RANGE_KINDS.items():
-            for batch in self._file.batches(kind):
-                columns = self._columns(kind, batch)
-                columns["end_ns"] = columns["start_ns"] + columns["duration_ns"]
-                columns["tid"] = batch.tids
-                rows = np.flatnonzero(columns["duration_ns"] == CONSTANTS["open_duration"])
-                places = np.searchsorted(ended, batch.offsets[rows])
-                # An end from before the start came from an id that the program made up.
-                while (
-                    early := (ended[places] == batch.offsets[rows])
-                    & (end_times[places] < columns["start_ns"][rows])
-                ).any():
-                    places += early
-                columns["end_ns"][rows] = end_times[places]
-                if len(still_open := rows[ended[places] != batch.offsets[rows]]):
-                    self._latest_ns = max(self._latest_ns, int(columns["start_ns"].max()))
-                    self._open_ranges.append(
-                        (region_kind, {k: v[still_open] for k, v in columns.items()})
-                    )
-                    closed = np.delete(np.arange(len(batch.records)), still_open)
-                    columns = {name: values[closed] for name, values in columns.items()}
-                self._insert("regions", columns, region_kind)
+        ends = self._range_ends()
+        for kind in _RANGE_KINDS:
+            for events in self._file.decoded(kind, partial(self._decode_ranges, kind, *ends)):
+                self._note(events)
         # They were open at least until the last thing that we know of the process.
-        end_ns = self._latest_ns + 1
+        starts = (int(columns["start_ns"].max()) for _, columns in self._open_ranges)
+        end_ns = max([self._latest_ns, *starts]) + 1
         for region_kind, columns in self._open_ranges:
             columns["end_ns"][:] = end_ns
             columns["unfinished"] = np.ones(len(columns["id"]), bool)
-            self._insert("regions", columns, region_kind)
+            self._note(self._file.inserted(self._decoded("regions", columns, region_kind)))
+
+    def _decode_ranges(
+        self, kind: str, ended: NDArray[np.int64], end_times: NDArray[np.int64], batch: Batch
+    ) -> Decoded[_Events]:
+        """Sets the open ones aside."""
+        columns = self._columns(kind, batch)
+        columns["end_ns"] = columns["start_ns"] + columns["duration_ns"]
+        columns["tid"] = batch.tids
+        rows = np.flatnonzero(columns["duration_ns"] == CONSTANTS["open_duration"])
+        places = np.searchsorted(ended, batch.offsets[rows])
+        # An end from before the start came from an id that the program made up.
+        while (
+            early := (ended[places] == batch.offsets[rows])
+            & (end_times[places] < columns["start_ns"][rows])
+        ).any():
+            places += early
+        columns["end_ns"][rows] = end_times[places]
+        if len(still_open := rows[ended[places] != batch.offsets[rows]]):
+            aside = {name: values[still_open] for name, values in columns.items()}
+            self._open_ranges.append((_RANGE_KINDS[kind], aside))
+            closed = np.delete(np.arange(len(batch.records)), still_open)
+            columns = {name: values[closed] for name, values in columns.items()}
+        made = self._decoded("regions", columns, _RANGE_KINDS[kind])
+        return made._replace(left_open=batch.offsets[still_open])
 
     def _name_threads(self) -> None:
         threads = self._facts.about["thread"]
@@ -263,15 +299,15 @@ class _ProcessReader:
 
     def _range_ends(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Offsets of ranges in order, then one past them all; and their ends, earliest first."""
-        batches = [batch.records for batch in self._file.batches("RangeEnd")]
-        events = np.concatenate(
-            [*(b["event"].view(np.int64) & EVENT_ID_MASK for b in batches), [1 << 62]]
-        )
-        times = np.concatenate([*(b["end_ns"].view(np.int64) for b in batches), [0]])
+        records = self._file.amendments("RangeEnd")
+        events = np.append(records["event"].view(np.int64) & EVENT_ID_MASK, 1 << 62)
+        times = np.append(records["end_ns"].view(np.int64), 0)
         order = np.lexsort((times, events))
         return events[order], times[order]
 
-    def _insert(self, table: str, columns: Columns, region_kind: str | None = None) -> None:
+    def _decoded(
+        self, table: str, columns: Columns, region_kind: str | None = None, unfinished_work: int = 0
+    ) -> Decoded[_Events]:
         times = np.ma.filled(columns["start_ns"], 0) | np.ma.filled(columns["end_ns"], 0)
         possible = times.view(np.uint64) < tables.LATEST_TIME
         known = tables.TABLES[table].columns
@@ -281,21 +317,20 @@ class _ProcessReader:
         if not possible.all():
             self._reading.damaged("damaged: a record has an impossible time or size")
             columns = {name: values[possible] for name, values in columns.items()}
-        if len(columns["id"]) == 0:
-            return
-        self._latest_ns = max(self._latest_ns, int(np.ma.filled(columns["end_ns"], 0).max()))
-        self._note_mentions(columns)
+        latest_ns = int(np.ma.filled(columns["end_ns"], 0).max(initial=0))
         constants = {"process": self._process}
         if region_kind:
             constants["kind"] = self._store.text_id(region_kind)
             if "unfinished" not in columns:
                 constants["unfinished"] = False
-        self._store.insert(table, {k: v for k, v in columns.items() if k in known}, **constants)
+        rows = Rows(table, {k: v for k, v in columns.items() if k in known}, constants)
+        note = _Events(latest_ns, mentions_in(columns), unfinished_work)
+        return Decoded(note, rows if len(columns["id"]) else None)
 
-    def _note_mentions(self, columns: Columns) -> None:
-        for name, subject in _MENTIONS.items():
-            if name in columns:
-                self._facts.note(subject, _distinct(columns[name]))
+    def _note(self, events: _Events) -> None:
+        self._latest_ns = max(self._latest_ns, events.latest_ns)
+        self._unfinished_work += events.unfinished_work
+        self._facts.note(events.mentions)
 
     def _report(self) -> None:
         if count := self._texts.nameless_events:
@@ -312,8 +347,10 @@ class _ProcessReader:
         )
 
 
-def _distinct(values: NDArray[Any]) -> list[int]:
-    present = np.ma.compressed(values)
-    changes = present[1:][present[1:] != present[:-1]]
-    distinct: list[int] = numbered(np.concatenate([present[:1], changes]))[0].tolist()
-    return distinct
+def _devices_of(
+    contexts: Mapping[int, int], values: NDArray[Any], in_context: NDArray[Any]
+) -> NDArray[Any]:
+    devices = np.where(in_context, CONSTANTS["no_device"], values)
+    for context, device in contexts.items():
+        devices[in_context & (values == context)] = device
+    return null_where(devices, devices == CONSTANTS["no_device"])

@@ -22,6 +22,16 @@ class Part(NamedTuple):
     descriptor: int
     first_id: int = 0  # What its offsets are counted from, in event ids.
     first_chunk: int = 0
+    is_rewritten: bool = False  # Other files only grow.
+
+
+class Chunk(NamedTuple):
+    offset: int  # Of the first record.
+    length: int
+    record_bytes: int
+    tid: int
+    thread_name: bytes
+    part: Part
 
 
 @dataclass
@@ -29,6 +39,10 @@ class Ring:
     segments: dict[int, Part] = field(default_factory=dict)
     open_ranges: Part | None = None
     has_hole: bool = False
+
+    @property
+    def has_turned(self) -> bool:
+        return min(self.segments, default=0) > 0
 
     def parts(self) -> list[Part]:
         """Oldest first."""
@@ -71,4 +85,4 @@ def _hold(path: Path, first_id: int, stack: ExitStack) -> Part | None:
     with suppress(OSError):  # Where there are no locks, the process empties no segment either.
         fcntl.flock(descriptor, fcntl.LOCK_SH)
     is_emptied = first_id and os.fstat(descriptor).st_nlink == 0
-    return None if is_emptied else Part(path, descriptor, first_id)
+    return None if is_emptied else Part(path, descriptor, first_id, is_rewritten=not first_id)

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wavetap.readers.capture.file import EventsFile
+from wavetap.readers.capture.file import Batch, EventsFile
+from wavetap.readers.capture.kept import Decoded, Rows
 from wavetap.readers.capture.launch import content_of
 from wavetap.readers.capture.texts import Texts, null_where
 from wavetap.readers.reader import Reading
 from wavetap.schema.capture import COMPILED_SUFFIX
 from wavetap.schema.tables import LATEST_TIME
 from wavetap.trace.python_stacks import FUSED, Frame, Stack, insert_stacks
+from wavetap.trace.store import Columns
 
 
 def read_stacks(
@@ -21,15 +23,16 @@ def read_stacks(
 
     Threads store a stack's text apart. The store's id of that text unites them.
     """
-    store, numbers = reading.store, set[int]()
-    for batch in file.batches("PythonCall"):
+    store, numbers, ordinals = reading.store, set[int](), set[int]()
+
+    def decode_calls(batch: Batch) -> Decoded[np.ndarray]:
         stacks = texts.names(batch.records["stack"])
-        numbers.update(np.unique(stacks).tolist())
         calls = np.ascontiguousarray(batch.records["correlation_id"]).view(np.int64)
-        store.insert(
-            "python_calls", {"correlation_id": calls, "python_stack": stacks}, process=process
-        )
-    for records, _, tids in file.batches("Tensor"):
+        columns: Columns = {"correlation_id": calls, "python_stack": stacks}
+        return Decoded(np.unique(stacks), Rows("python_calls", columns, {"process": process}))
+
+    def decode_tensors(batch: Batch) -> Decoded[tuple[np.ndarray, list[int]]]:
+        records, _, tids = batch
         totals = records["time_ns"] | records["allocated"] | records["reserved"]
         if not (
             is_sound := (totals | np.abs(records["bytes"]).view(np.uint64)) < LATEST_TIME
@@ -37,11 +40,11 @@ def read_stacks(
             reading.damaged("damaged: a tensor has an impossible time or size")
             records, tids = records[is_sound], tids[is_sound]
         stacks = texts.optional_names(records["stack"])
-        numbers.update(np.unique(np.ma.compressed(stacks)).tolist())
+        used = sorted(ordinals.union(np.unique(records["device"]).tolist()))
         failed = records["address"] == 0
         columns = {
             "time_ns": records["time_ns"].view(np.int64),
-            "device": _devices(records["device"], gpus),
+            "device": _devices(records["device"], used, gpus),
             "address": null_where(records["address"], failed),
             "change_bytes": records["bytes"],
             "allocated_bytes": records["allocated"].view(np.int64),
@@ -50,17 +53,25 @@ def read_stacks(
             "tid": tids,
             "python_stack": stacks,
         }
-        store.insert("tensors", columns, process=process)
+        note = np.unique(np.ma.compressed(stacks)), used
+        # Further ordinals may yet show which device each one is.
+        is_final = set(used) <= set(gpus) or len(used) >= len(gpus)
+        return Decoded(note, Rows("tensors", columns, {"process": process}), is_final=is_final)
+
+    for stacks in file.decoded("PythonCall", decode_calls):
+        numbers.update(stacks.tolist())
+    for stacks, used in file.decoded("Tensor", decode_tensors, given=gpus):
+        numbers.update(stacks.tolist())
+        ordinals.update(used)
     if numbers:
         compiled = _CompiledLines(reading)
         parsed = {number: list(compiled.explain(_parse(store.texts[number]))) for number in numbers}
         insert_stacks(store, process, parsed)
 
 
-def _devices(ordinals: np.ndarray, gpus: list[int]) -> np.ndarray:
+def _devices(ordinals: np.ndarray, used: list[int], gpus: list[int]) -> np.ndarray:
     """AMD's devices have the numbers of their nodes, which PyTorch does not know."""
-    used = np.unique(ordinals)
-    if set(used.tolist()) <= set(gpus) or len(used) != len(gpus):
+    if set(used) <= set(gpus) or len(used) != len(gpus):
         return ordinals
     return np.array(gpus, np.int32)[np.searchsorted(used, ordinals)]
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavetap.readers.capture.file import EventsFile
+from wavetap.readers.capture.file import TEXT_FIELDS, EventsFile
 from wavetap.trace.store import Store
 
 # For a name that the capture had no room for.
@@ -16,10 +16,10 @@ class Texts:
     def __init__(self, store: Store, file: EventsFile) -> None:
         self._store = store
         self.nameless_events = 0
-        fields = ["id", "number", "category", "domain"]
-        parts = [np.array([rows[f] for f in fields], np.uint32) for rows in file.texts(store.texts)]
-        records = np.concatenate([np.empty((len(fields), 0), np.uint32), *parts], axis=1)[:, ::-1]
-        del parts
+        records = np.concatenate(
+            [np.empty((len(TEXT_FIELDS), 0), np.uint32), *file.texts()], axis=1
+        )
+        records = records[:, ::-1]
         ids, latest = np.unique(records[0], return_index=True)
         self._ids = ids.astype(np.int64)
         _, numbers, categories, domains = records[:, latest]

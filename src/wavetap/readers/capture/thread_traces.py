@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -69,9 +69,13 @@ _Faults = dict[str, Counter[_Source]]
 
 
 def read_thread_traces(
-    reading: Reading, process: int, pid: int, facts: Mapping[int, Mapping[str, object]]
+    reading: Reading,
+    process: int,
+    pid: int,
+    facts: Mapping[int, Mapping[str, object]],
+    kept: dict[str, Any],
 ) -> None:
-    """`facts` are about each device's thread trace."""
+    """`facts` are about each device's thread trace. `kept` lasts to the next reading."""
     path = reading.path.with_name(f"{reading.path.name.partition('.')[0]}.{TRACE_SUFFIX}")
     if not path.exists():
         if Path(f"{path}.gz").exists():
@@ -79,8 +83,9 @@ def read_thread_traces(
         return
     faults: _Faults = defaultdict(Counter)
     traces = []
+    checked = kept.setdefault(TRACE_SUFFIX, set())
     stream_numbers = itertools.count(1)
-    for source, engines in sorted(_scan(reading, path, faults).items()):
+    for source, engines in sorted(_scan(reading, path, faults, checked).items()):
         if not any(chunk.length for chunks in engines.values() for chunk in chunks):
             faults[_EMPTY][source] += 1
         is_stream = source.mode & CONSTANTS["trace_streamed"]
@@ -109,7 +114,10 @@ def read_thread_traces(
         reading.store.report(Remark(text, process=process), f"process {pid}: {text}")
 
 
-def _scan(reading: Reading, path: Path, faults: _Faults) -> dict[_Source, _Engines]:
+def _scan(
+    reading: Reading, path: Path, faults: _Faults, checked: set[int]
+) -> dict[_Source, _Engines]:
+    """`checked` has the places of data that was found whole, and gets the new ones."""
     sources: dict[_Source, _Engines] = {}
     with path.open("rb", buffering=0) as file:
         size, offset = os.fstat(file.fileno()).st_size, 0
@@ -129,11 +137,11 @@ def _scan(reading: Reading, path: Path, faults: _Faults) -> dict[_Source, _Engin
             if offset > size:  # A kill can do this, and the start of a stream is still of use.
                 faults[_TORN][source] += 1
                 length = max(size - data, 0)
-            elif (
-                flags & CONSTANTS["trace_counted"] and _nonzero_bytes(file, data, length) != nonzero
-            ):
-                reading.damaged(f"damaged: a chunk in {path.name} was partly wiped with zeros")
-                continue
+            elif flags & CONSTANTS["trace_counted"] and data not in checked:
+                if _nonzero_bytes(file, data, length) != nonzero:
+                    reading.damaged(f"damaged: a chunk in {path.name} was partly wiped with zeros")
+                    continue
+                checked.add(data)
             if not flags & CONSTANTS["trace_begun"]:
                 engines.setdefault(engine, []).append(_Chunk(position, data, length, flags))
     return sources
