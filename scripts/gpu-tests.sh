@@ -25,8 +25,9 @@ fi
 if [ -n "${WAVETAP_TEST_ONLY:-}" ]; then
   exec python -m pytest -m gpu $WAVETAP_TEST_ONLY "$@"
 fi
-python -m pytest -m gpu tests/cuda/test_cuda.py tests/discovery/test_discovery_gpu.py tests/attribution/*_gpu.py "$@" &
-python -m pytest -m gpu tests/control tests/survival -n "$(($(nproc) / 2 + 1))" "$@" || failed=1
+python -m pytest -m gpu tests/cuda/test_cuda.py tests/discovery/test_discovery_gpu.py tests/attribution/test_attribution_gpu.py "$@" &
+python -m pytest -m gpu tests/control tests/survival tests/attribution/test_serving_gpu.py \
+  -n "$(($(nproc) / 2 + 1))" "$@" || failed=1
 wait $! || failed=1
 # Alone: another program on the GPU would be a finding of its own.
 python -m pytest -m gpu tests/analysis/test_planted_problems.py tests/analysis/test_real_jobs.py "$@" || failed=1

@@ -1,5 +1,6 @@
 #include "cuda/graph_contents.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -24,7 +25,12 @@ struct Shape {
 using Counts = std::map<Shape, uint64_t>;
 
 struct Runs {
-  uint64_t count, total_ns;
+  uint64_t count, total_ns, longest_ns;
+
+  // Without the longest, which may have found cold caches or shared the GPU.
+  uint64_t mean_ns() const {
+    return count > 2 ? (total_ns - longest_ns) / (count - 1) : total_ns / count;
+  }
 };
 
 struct Known {
@@ -109,6 +115,7 @@ void note_kernel(const CUpti_ActivityKernel9& kernel) {
   Runs& runs = self.runs[std::move(shape)];
   ++runs.count;
   runs.total_ns += kernel.end - kernel.start;
+  runs.longest_ns = std::max(runs.longest_ns, kernel.end - kernel.start);
 }
 
 void store(ThreadLog& log, uint32_t id) {
@@ -125,8 +132,7 @@ void store(ThreadLog& log, uint32_t id) {
     log.add_text(owner, "mangled_name", shape.name);
     log.add_integer(owner, "threads", threads);
     log.add_integer(owner, "count", count);
-    log.add_integer(owner, "mean_ns",
-                    runs == self.runs.end() ? 0 : runs->second.total_ns / runs->second.count);
+    log.add_integer(owner, "mean_ns", runs == self.runs.end() ? 0 : runs->second.mean_ns());
   }
 }
 

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from support.attribution import marked_lines
-from support.commands import PROGRAMS, record, run, summary, wavetap
+from support.commands import PROGRAMS, record, run, wavetap
 from support.cuda_runs import has_gpu
 from support.driven import Driven, attach_during
 
@@ -95,18 +95,3 @@ def test_whole_graphs_time_every_replay_of_a_deep_queue(tmp_path):
         "whole replay of graph 2": 500
     }
     wavetap("check", recording.capture)
-
-
-def test_the_estimates_inside_whole_graphs_are_near_the_traced_kernels(tmp_path):
-    def kernels(name, category, *options):
-        recording = record(tmp_path, sys.executable, SERVING, "decode", options=options, name=name)
-        print(recording.stderr)
-        rows = [row for row in summary(recording.capture) if row["category"] == category]
-        total_ns = sum(row["total_ns"] for row in rows)
-        return {r["name"]: (r["calls"], r["total_ns"] / total_ns) for r in rows if r["calls"] > 99}
-
-    traced = kernels("traced", "kernel")
-    estimated = kernels("whole", "estimated_in_graphs", "--whole-graphs")
-    assert len(traced) > 1 and estimated.keys() == traced.keys()
-    for name, (calls, share) in estimated.items():
-        assert calls == 20 * 1500 and share == pytest.approx(traced[name][1], abs=0.1), name

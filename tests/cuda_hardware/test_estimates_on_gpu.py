@@ -1,4 +1,4 @@
-"""Estimates from streamed counters on a real NVIDIA GPU, which nothing else may use meanwhile.
+"""Estimates of kernels in graphs, on a real NVIDIA GPU, which nothing else may use meanwhile.
 
 -rP shows the figures. WAVETAP_SAVE_CAPTURES keeps the captures.
 """
@@ -10,7 +10,7 @@ import sys
 from statistics import mean
 
 import pytest
-from support.commands import PROGRAMS, record, run, wavetap
+from support.commands import PROGRAMS, record, run, summary, wavetap
 from support.cuda_runs import has_gpu, save_run
 from support.streamed_samples import MIB, READ, WRITTEN
 from support.verdicts import verdicts
@@ -27,7 +27,7 @@ def work(tmp_path_factory):
     if not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
     directory = tmp_path_factory.mktemp("estimates")
-    for name in ("known_graph.cu", "eager_decode.py"):
+    for name in ("known_graph.cu", "eager_decode.py", "serving.py"):
         shutil.copy(PROGRAMS / "cuda" / name, directory)
     run("nvcc", "-arch=native", "-std=c++17", "known_graph.cu", "-o", "known_graph", cwd=directory)
     return directory
@@ -119,3 +119,20 @@ def test_the_shortest_interval_loses_nothing(work, tmp_path):
         f"SELECT max(time_ns) - min(time_ns) FROM samples WHERE name = '{READ}'"
     )
     assert sampled_ns > 0.99 * recording.value("SELECT max(end_ns) - min(start_ns) FROM kernels")
+
+
+def test_the_estimates_inside_whole_graphs_are_near_the_traced_kernels(work, tmp_path):
+    decode = [sys.executable, "serving.py", "decode"]
+
+    def kernels(name, category, *options):
+        recording = record(tmp_path, *decode, options=options, name=name, cwd=work)
+        print(recording.stderr)
+        rows = [row for row in summary(recording.capture) if row["category"] == category]
+        total_ns = sum(row["total_ns"] for row in rows)
+        return {r["name"]: (r["calls"], r["total_ns"] / total_ns) for r in rows if r["calls"] > 99}
+
+    traced = kernels("traced", "kernel")
+    estimated = kernels("whole", "estimated_in_graphs", "--whole-graphs")
+    assert len(traced) > 1 and estimated.keys() == traced.keys()
+    for name, (calls, share) in estimated.items():
+        assert calls == 20 * 1500 and share == pytest.approx(traced[name][1], abs=0.1), name
