@@ -23,7 +23,7 @@ constexpr int64_t kMostCreditNs = 120'000'000, kBurstNs = 60'000'000;
 
 std::atomic<pid_t> with_gpu;
 std::mutex mutex;
-std::atomic<bool> is_capturing;
+std::atomic<bool> is_capturing, is_paused;
 std::atomic<int64_t> credit_ns{kMostCreditNs}, last_wall_ns, last_cpu_ns;
 
 // A program that stands still earns nothing, and many threads earn no more than one.
@@ -53,7 +53,7 @@ void spend(int64_t cost_ns) {
 
 void restart() {
   launches = operators = 0;
-  is_capturing = false;
+  is_capturing = is_paused = false;
   credit_ns = kMostCreditNs;
   is_on = true;
   hear_operators_in_bursts();
@@ -70,6 +70,13 @@ void set_capturing(bool on) {
   is_on = is_on || on;
   hear_operators_in_bursts();
 }
+
+void set_paused(bool on) {
+  is_paused = on;
+  hear_operators_in_bursts();
+}
+
+bool needs_operators() { return is_on && (!is_paused || is_capturing); }
 
 void pace() {
   with_gpu = getpid();

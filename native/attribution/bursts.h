@@ -28,4 +28,8 @@ void set_capturing(bool on);
 void pace();
 void pace_without_gpu();
 
+// From a back end. PyTorch is slower with our callbacks on, even if they do nothing.
+void set_paused(bool on);
+bool needs_operators();
+
 }  // namespace wavetap::attribution::bursts

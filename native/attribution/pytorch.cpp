@@ -257,7 +257,7 @@ bool hook_pytorch() {
 void hear_operators_in_bursts() {
   auto& callbacks = operator_callbacks;
   std::lock_guard lock(callbacks.mutex);
-  bool on = bursts::is_on && (wants_operators || wants_stacks);
+  bool on = bursts::needs_operators() && (wants_operators || wants_stacks);
   if (!callbacks.disable || std::exchange(callbacks.are_on, on) == on) return;
   for (uint64_t handle : callbacks.handles) (on ? callbacks.enable : callbacks.disable)(handle);
 }

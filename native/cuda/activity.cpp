@@ -264,7 +264,7 @@ void clear_device_times(CUpti_Activity& record) {
 Progress progress_of(const CUpti_Activity& record) {
   Progress progress{};
   with_device_work(const_cast<CUpti_Activity&>(record), [&](const auto& work) {
-    progress = {false, true, true, work.start, work.end, work.correlationId};
+    progress = {false, true, true, work.start, work.end, work.correlationId, work.graphId != 0};
   });
   auto on_host = [](uint64_t start, uint64_t end, std::initializer_list<uint64_t> fields) {
     uint64_t details = 0;

@@ -13,6 +13,7 @@ EventId store_activity(ThreadLog& log, const CUpti_Activity& record, const CallT
 struct Progress {
   bool is_description, is_event, is_on_device;
   uint64_t start_ns, end_ns, details;
+  bool is_in_graph = false;
 };
 Progress progress_of(const CUpti_Activity& record);
 // In an incomplete record of device work, they mean nothing.

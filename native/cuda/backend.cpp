@@ -191,6 +191,14 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
   self.teardown.on_call(domain, call);
 }
 
+// CUPTI waits for ever for the end of a kernel that it counted, and holds back the times of all
+// later work until a forced flush. That would cost another context's running work its times.
+void complete_records() {
+  Backend& self = *backend;
+  if (self.records.context_count() > 1 || sharing::is_guest_tracing()) return;
+  self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
 void flush() {
   Backend& self = *backend;
   attribution::bursts::pace();
@@ -198,7 +206,7 @@ void flush() {
   sharing::release_unused_hooks();
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
-  if (Hardware* hardware = self.hardware) hardware->flush();
+  if (Hardware* hardware = self.hardware) hardware->flush(complete_records);
   if (self.is_priming && self.records.has_seen_call) recording_switch::tell_listener();
 }
 
@@ -232,6 +240,7 @@ void after_profiler_use() {
 
 void set_tracing(bool on) {
   Backend& self = *backend;
+  attribution::bursts::set_paused(!on);
   if (Hardware* hardware = self.hardware) hardware->set_recording(on);
   if (self.is_priming && (on || self.records.has_seen_call)) {
     self.is_priming = false;
@@ -399,8 +408,10 @@ void end(bool at_exit) {
   self.has_managed_memory = false;
   dispatches::restart(false);
   if (self.has_heard_profiler_call.exchange(false)) recording_switch::forget_calls();
-  // A wait for one context says nothing of another.
-  bool may_finalise = self.records.context_count() <= 1 && !keeps_counters;
+  // A wait for one context says nothing of another. And a graph that was traced fails at its next
+  // replay once CUPTI has gone.
+  bool may_finalise =
+      self.records.context_count() <= 1 && !self.records.has_seen_graph && !keeps_counters;
   self.records.start(nullptr);
   self.teardown.request(self.subscriber, may_finalise);
 }

@@ -220,7 +220,10 @@ void Hardware::leave(Call& call, bool has_run) {
   if (call.hold == Call::kAlone) {
     profiler_.synchronize();
     device.meter->end(launch, has_run);
-    if (device.meter->kept_context()) device.release_at_ns = system_time_ns() + kLongestKeptNs;
+    if (device.meter->kept_context()) {
+      device.release_at_ns = system_time_ns() + kLongestKeptNs;
+      device.has_counted = true;
+    }
     device.measuring_since_ns = 0;
     return device.gate.unlock();
   }
@@ -237,7 +240,7 @@ void Hardware::leave(Call& call, bool has_run) {
 void Hardware::note_ending(CUcontext context) {
   std::optional<uint32_t> index = profiler_.gpu_of(context);
   for (Gpu* device : gpus()) {
-    if (!index || device->index == *index) release(*device, context, kPatience);
+    if (!index || device->index == *index) release(*device, context);
   }
 }
 
@@ -258,26 +261,39 @@ bool Hardware::may_release(Gpu& device, std::chrono::milliseconds patience) {
   return !kept || (captures_ == 0 && falls_idle(kept, patience));
 }
 
-void Hardware::release(Gpu& device, CUcontext context, std::chrono::milliseconds patience) {
+void Hardware::release(Gpu& device, CUcontext context) {
   if (device.stream) return device.stream->stop(!context);
   // The system's clock, because thread sanitizers do not follow a wait on the steady one.
-  auto deadline = std::chrono::system_clock::now() + patience;
+  auto deadline = std::chrono::system_clock::now() + kPatience;
   std::unique_lock alone(device.gate, deadline), without_waits(device.wait_gate, deadline);
   if (!alone || !without_waits) return;
   ApartFromCaptures apart;
   // The end of a context waits for its work anyway.
-  if (context || may_release(device, patience)) device.meter->release(context);
+  if (context || may_release(device, kPatience)) device.meter->release(context);
   if (!device.meter->kept_context()) device.release_at_ns = 0;
 }
 
-void Hardware::flush() {
+void Hardware::tidy(Gpu& device, void (*while_idle)()) {
+  auto is_due = [&] { return device.release_at_ns && system_time_ns() > device.release_at_ns; };
+  if (system_time_ns() < device.next_look_ns || !(device.has_counted || is_due())) return;
+  // Long enough for a launch that is being counted.
+  auto deadline = std::chrono::system_clock::now() + std::chrono::nanoseconds(kLongestKeptNs);
+  std::unique_lock alone(device.gate, deadline), without_waits(device.wait_gate, deadline);
+  ApartFromCaptures apart;
+  if (!alone || !without_waits || !may_release(device, kMoment)) {
+    return void(device.next_look_ns = system_time_ns() + kNextTryNs);
+  }
+  if (device.has_counted.exchange(false) && device.meter->kept_context()) while_idle();
+  if (!is_due()) return;
+  device.meter->release(nullptr);
+  device.release_at_ns = 0;
+}
+
+void Hardware::flush(void (*while_idle)()) {
   Inside inside;
   for (Gpu* device : gpus()) {
-    uint64_t since_ns = device->measuring_since_ns, due_ns = device->release_at_ns;
-    if (!since_ns && due_ns && system_time_ns() > due_ns) {
-      device->release_at_ns = system_time_ns() + kNextTryNs;
-      release(*device, nullptr, kMoment);
-    }
+    tidy(*device, while_idle);
+    uint64_t since_ns = device->measuring_since_ns;
     if (since_ns && system_time_ns() > since_ns + kSuspiciousNs) {
       notice_once(
           "a launch has been waiting for 30 s, as measured kernels run one at a time. If a kernel "
@@ -291,7 +307,7 @@ bool Hardware::end() {
   if (is_over_.exchange(true)) return true;
   bool has_released = true;
   for (Gpu* device : gpus()) {
-    release(*device, nullptr, kPatience);
+    release(*device, nullptr);
     has_released &= !device->release_at_ns;
   }
   hear(false);

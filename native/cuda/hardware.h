@@ -24,7 +24,8 @@ class Hardware {
 
   void set_recording(bool on) { is_recording_ = on; }
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
-  void flush();
+  // Calls `while_idle` if launches were counted since the last time, with their GPU held idle.
+  void flush(void (*while_idle)());
   // False if a GPU was too busy for its counters to be released.
   bool end();
 
@@ -38,6 +39,8 @@ class Hardware {
     // Shared by calls that make the GPU wait. They go on beside a measurement, but not a release.
     std::shared_timed_mutex wait_gate;
     std::atomic<uint64_t> measuring_since_ns{0};
+    std::atomic<bool> has_counted{false};
+    uint64_t next_look_ns = 0;
     std::atomic<uint64_t> release_at_ns{0};  // Not 0 while the meter keeps a context.
     std::unique_ptr<Meter> meter;
     std::unique_ptr<CounterStream> stream;
@@ -53,7 +56,8 @@ class Hardware {
   void note_ending(CUcontext context);
   void note_module(CUpti_CallbackId id, const CUpti_ResourceData& resource);
   bool may_release(Gpu& device, std::chrono::milliseconds patience);
-  void release(Gpu& device, CUcontext context, std::chrono::milliseconds patience);
+  void release(Gpu& device, CUcontext context);
+  void tidy(Gpu& device, void (*while_idle)());
 
   const Settings& asked_ = settings();
   const Profiler profiler_;

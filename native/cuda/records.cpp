@@ -49,6 +49,7 @@ void Records::store(const CUpti_Activity& record, const Progress& progress, Seen
   if (record.kind == CUPTI_ACTIVITY_KIND_RUNTIME || record.kind == CUPTI_ACTIVITY_KIND_DRIVER) {
     has_seen_call = true;
   }
+  if (progress.is_in_graph) has_seen_graph = true;
   if (record.kind == CUPTI_ACTIVITY_KIND_CONTEXT) {
     contexts_.insert(reinterpret_cast<const CUpti_ActivityContext&>(record).contextId);
   }

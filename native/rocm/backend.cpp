@@ -49,6 +49,7 @@ bool begin() {
 }
 
 void set_tracing(bool on) {
+  attribution::bursts::set_paused(!on);
   contexts::set_tracing(on);
   counters::set_tracing(on);
   sampling::set_tracing(on);

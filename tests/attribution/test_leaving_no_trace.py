@@ -20,3 +20,13 @@ def test_a_wait_for_a_stream_removes_it_once_nothing_runs_or_is_captured(stand_i
         second = attach_during(program, "second", ["launch b"])
         program.finish()
     assert second.counts("kernels") == {"b": 1}
+
+
+def test_it_stays_once_a_graph_was_traced(stand_in, tmp_path):
+    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+    with Driven(tmp_path, command, ["--on-demand"]) as program:
+        program.do("begin_capture", "queue_node", "end_capture")
+        recording = attach_during(program, "first", ["replay"])
+        assert program.do("launch a", "finalisation_count") == 0
+        program.finish()
+    assert recording.counts("kernels") == {"node": 1}

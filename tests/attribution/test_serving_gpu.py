@@ -35,14 +35,14 @@ def test_a_pause_during_another_threads_call_leaves_its_later_calls_apart(option
     run("nvcc", "-arch=native", PROGRAMS / "cuda/paused_in_a_call.cu", "-o", program)
     recording = record(tmp_path, program, options=options)
     found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
-    assert recording.rows(found) == [(1000, 1000)]
+    assert recording.rows(found) == [(1000, 1000)], recording.stderr
 
 
 def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):
     with Driven(tmp_path, [sys.executable, SERVING, "server"]) as server:
         for name, total in [("first", 2050), ("second", 4100)]:
             recording = attach_during(server, name, ["small large", "small"])
-            time.sleep(2)  # The next waits remove CUPTI, while it has its code in `large`.
+            time.sleep(2)  # The next waits would remove CUPTI, if that were safe.
             assert server.do("small", "small", "large small") == total
             found = "SELECT count(*), count(DISTINCT call_id) FROM kernels"
             assert recording.rows(found) == [(30, 3)]

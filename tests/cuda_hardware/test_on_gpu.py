@@ -229,6 +229,16 @@ def test_counters_leave_room_for_other_launches_and_processes(measure, cupti):
     assert recording.counts("kernels")["plain"] == 4
 
 
+def test_a_kill_keeps_the_times_of_the_kernels_that_were_not_counted(measure):
+    options = ["--pmc", BLOCKS, "--kernel-include-regex", "chosen"]
+    recording = measure("pmc_killed", "killed", *options, status=-9)
+    assert recording.counts("kernels", where="NOT unfinished") == {"chosen": 201, "plain": 10}
+    assert (
+        recording.value("SELECT count(*) FROM kernels WHERE call_id IS NULL AND name = 'plain'")
+        == 0
+    )
+
+
 def test_a_product_of_matrices_in_pytorch(measure):
     size = 7680  # All of cuBLAS's usual tiles divide it. Padding would be counted too.
     code = f"""import signal, torch; signal.alarm(60)

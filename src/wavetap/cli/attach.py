@@ -28,8 +28,8 @@ _UNPREPARED = (
     "or Python markers, and children that start their GPU work from now on are left out"
 )
 _LASTING_COST = (
-    "after the detach, NVIDIA's tracing goes on slowing each CUDA call until the program waits for "
-    "its GPU work and none is left running, which a busy server may not do for a long time"
+    "after the detach, NVIDIA's tracing goes on slowing each CUDA call until the program next "
+    "waits for an idle GPU. If it replays CUDA graphs, as servers do, that lasts until it ends"
 )
 _IDLE = "the program may be idle, or have paused its recording; attach while it works"
 

@@ -27,6 +27,10 @@ for line in sys.stdin:
         for name in names:
             threading.Timer(0.1, getattr(gpu, name)).start()
         gpu.wait_for(ctypes.c_long(400_000))
+    elif command == "queue_node":
+        gpu.launch(b"node")
+    elif command == "replay":
+        gpu.replay(1)
     elif command == "sleep":
         time.sleep(float(names[0]))
     elif command == "queue":

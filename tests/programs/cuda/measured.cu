@@ -141,6 +141,15 @@ void in_a_row() {
   printf("%d\n", counted);
 }
 
+// It is killed long after its kernels have ended, while more are being counted.
+void killed() {
+  int* count = zeros<int>(4);
+  chosen<<<1, 1>>>(count);
+  for (int i = 0; i < 10; ++i) plain<<<1, 1>>>(count);
+  for (int i = 0; i < 200; ++i) chosen<<<1, 1>>>(count);
+  raise(SIGKILL);
+}
+
 // After a measured kernel, each of these would hang or fail if the profiler were in its way.
 void others() {
   int* count = zeros<int>(4);
@@ -182,6 +191,7 @@ int main(int, char** arguments) {
   if (scene == "slow_line") slow_line();
   if (scene == "in_a_row") in_a_row();
   if (scene == "others") others();
+  if (scene == "killed") killed();
   if (scene == "mixture") {
     mixture();
     CHECK(cudaDeviceReset());

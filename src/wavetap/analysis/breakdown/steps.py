@@ -87,11 +87,12 @@ def _marked(
             "name": [text for _, text in chosen.values()],
         },
     )
-    # Of ranges inside one of the same name, only the outermost is a step.
+    # A range that begins inside one of the same name is no step. Under emit_nvtx, each
+    # record_function gives two that overlap.
     columns = store.database.sql(f"""
         SELECT process, start_ns, end_ns, coalesce(own_name, name)
         FROM {source} SEMI JOIN {table} USING (process, tid, name)
-        QUALIFY end_ns > coalesce(max(end_ns) OVER (
+        QUALIFY least(start_ns, end_ns - 1) >= coalesce(max(end_ns) OVER (
             PARTITION BY process ORDER BY start_ns, end_ns DESC
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), -1)
         ORDER BY process, end_ns""").fetchnumpy()
