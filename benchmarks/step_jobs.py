@@ -126,8 +126,10 @@ def detach_from(jobs: dict[object, Job], names: Iterable[str], model: str) -> No
         job = jobs[name]
         command = [*WAVETAP, "attach", str(job.pid), "-d", str(job.directory), "--duration", "0.5s"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as attach:
-            while attach.poll() is None:
-                job.burst(model)
+            with suppress(Failed):  # Its next turn tells of that.
+                while attach.poll() is None:
+                    job.burst(model)
+            attach.wait()
             if attach.returncode:
                 print(f"  {name}: left out: {attach.communicate()[1]}")
                 del jobs[name]
