@@ -154,6 +154,21 @@ void note_managed_memory() {
   recording_switch::with_lock(trace_managed_memory);
 }
 
+// On a thread that has not used CUDA yet, the runtime's stop does not reach the driver.
+void obey_profiler_call(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                        CUpti_ApiCallbackSite site) {
+  static __thread bool has_reached_driver;
+  bool of_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+  bool starts = of_driver && id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart;
+  bool stops = of_driver ? id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop
+                         : id == CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStop_v4000;
+  if (!starts && !stops) return;
+  if (site == CUPTI_API_ENTER) return void(has_reached_driver = of_driver);
+  if ((!of_driver && has_reached_driver) || !settings().is_recording()) return;
+  backend.load()->has_heard_profiler_call = true;
+  recording_switch::set(starts);
+}
+
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void* data) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
@@ -164,13 +179,7 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
   if (Hardware* hardware = backend.load()->hardware) hardware->on_callback(domain, id, data);
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call.callbackSite == CUPTI_API_EXIT) {
-    bool starts = id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart;
-    if ((starts || id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop) && settings().is_recording()) {
-      backend.load()->has_heard_profiler_call = true;
-      recording_switch::set(starts);
-    }
-  }
+  obey_profiler_call(domain, id, call.callbackSite);
   Backend& self = *backend;
   if (call.callbackSite == CUPTI_API_ENTER) {
     if (self.has_begun) {
@@ -365,6 +374,8 @@ bool begin() {
                     CUPTI_DRIVER_TRACE_CBID_cuMemAllocManaged}) {
     cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
   }
+  cupti.cuptiEnableCallback(1, self.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API,
+                            CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStop_v4000);
   if (Hardware::is_asked_for()) {
     self.hardware = new Hardware(cupti, self.subscriber, self.records.pauses, after_profiler_use);
   }
