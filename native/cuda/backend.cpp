@@ -19,6 +19,7 @@
 #include "cuda/graph_calls.h"
 #include "cuda/hardware.h"
 #include "cuda/idleness.h"
+#include "cuda/launch_gate.h"
 #include "cuda/managed_memory.h"
 #include "cuda/records.h"
 #include "cuda/sharing.h"
@@ -33,13 +34,13 @@ constexpr struct {
   const char* domain;
   CUpti_ActivityKind kind;
 } kWorkKinds[] = {
-    {"kernel", CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL},
     {"memory_copy", CUPTI_ACTIVITY_KIND_MEMCPY},
     {"memory_copy", CUPTI_ACTIVITY_KIND_MEMCPY2},
     {"memory_copy", CUPTI_ACTIVITY_KIND_MEMSET},
     {"memory_allocation", CUPTI_ACTIVITY_KIND_MEMORY2},
     // Not by default: it makes CUPTI intercept every call, which took 200 ns each.
     {"hip_event", CUPTI_ACTIVITY_KIND_SYNCHRONIZATION},
+    {"kernel", CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL},  // Last, as it may wait for the gate.
 };
 // These describe the work, and stay on during a pause.
 constexpr CUpti_ActivityKind kDescriptionKinds[] = {
@@ -55,6 +56,8 @@ struct Backend {
   const pid_t owner = getpid();
   Records records{cupti};
   Teardown teardown{cupti};
+  LaunchGate gate;
+  std::atomic<bool> needs_gate{false}, is_gating{false};
   CUpti_SubscriberHandle subscriber = nullptr;
   // Both are of this recording, and never freed, since a callback may still be in them.
   std::atomic<const CallTables*> calls{nullptr};
@@ -99,7 +102,7 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 
 Heard wanted_calls(const Backend& self) {
   // Only a call that has always been heard can lose its hook again, which makes a pause free.
-  if (self.is_priming) return Heard::kAll;
+  if (self.is_priming || self.is_gating) return Heard::kAll;
   if (!self.tracing) return attribution::graphs::is_capturing() ? Heard::kAll : Heard::kNothing;
   return !attribution::wants_stacks   ? Heard::kReplays
          : attribution::bursts::is_on ? Heard::kAll
@@ -176,8 +179,10 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
         static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor);
     if (module && module->pCubin) note_stack_sizes({module->pCubin, module->cubinSize});
   }
+  bool is_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+  if (is_call) backend.load()->gate.on_call(*static_cast<const CUpti_CallbackData*>(data));
   if (Hardware* hardware = backend.load()->hardware) hardware->on_callback(domain, id, data);
-  if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
+  if (!is_call) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   obey_profiler_call(domain, id, call.callbackSite);
   Backend& self = *backend;
@@ -247,6 +252,21 @@ void after_profiler_use() {
   });
 }
 
+CUptiResult switch_work(Backend& self, CUpti_ActivityKind kind, bool on) {
+  bool is_of_kernels = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+  if (on && is_of_kernels) self.needs_gate = !self.records.has_seen_context;
+  if (on) return self.cupti.cuptiActivityEnable(adapted(kind));
+  if (is_of_kernels && self.needs_gate) {
+    self.is_gating = true;
+    hear_work_calls(self);
+    self.gate.close();
+  }
+  CUptiResult result = self.cupti.cuptiActivityDisable(adapted(kind));
+  self.gate.open();
+  self.is_gating = false;
+  return result;
+}
+
 void set_tracing(bool on) {
   Backend& self = *backend;
   attribution::bursts::set_paused(!on);
@@ -268,8 +288,7 @@ void set_tracing(bool on) {
   };
   for (const auto& [domain, kind] : kWorkKinds) {
     if (!settings().wants(domain)) continue;
-    check(std::string("some ") + domain + " events are",
-          (on ? self.cupti.cuptiActivityEnable : self.cupti.cuptiActivityDisable)(adapted(kind)));
+    check(std::string("some ") + domain + " events are", switch_work(self, kind, on));
   }
   check("CUDA runtime calls are", self.calls.load()->runtime.set_enabled(on));
   check("CUDA driver calls are", self.calls.load()->driver.set_enabled(on));
@@ -402,6 +421,7 @@ void end(bool at_exit) {
   }
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.
+    self.needs_gate = false;
     recording_switch::with_lock([] { set_tracing(false); });
     whole_graphs::stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

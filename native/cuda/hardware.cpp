@@ -194,6 +194,8 @@ void Hardware::measure(Call& call) {
     return;
   }
 
+  std::unique_lock turn(device.turnstile);
+  turn.unlock();
   std::unique_lock alone(device.gate);
   if (is_over_) return;
   device.measuring_since_ns = system_time_ns();
@@ -276,6 +278,7 @@ void Hardware::release(Gpu& device, CUcontext context) {
 void Hardware::tidy(Gpu& device, void (*while_idle)()) {
   auto is_due = [&] { return device.release_at_ns && system_time_ns() > device.release_at_ns; };
   if (system_time_ns() < device.next_look_ns || !(device.has_counted || is_due())) return;
+  std::lock_guard turn(device.turnstile);
   // Long enough for a launch that is being counted.
   auto deadline = std::chrono::system_clock::now() + std::chrono::nanoseconds(kLongestKeptNs);
   std::unique_lock alone(device.gate, deadline), without_waits(device.wait_gate, deadline);

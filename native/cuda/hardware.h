@@ -38,6 +38,8 @@ class Hardware {
     std::shared_timed_mutex gate;
     // Shared by calls that make the GPU wait. They go on beside a measurement, but not a release.
     std::shared_timed_mutex wait_gate;
+    // Without it, launches that are counted one after another keep `tidy` from the gate.
+    std::mutex turnstile;
     std::atomic<uint64_t> measuring_since_ns{0};
     std::atomic<bool> has_counted{false};
     uint64_t next_look_ns = 0;

@@ -6,7 +6,7 @@ test_serving_gpu.py has it on a GPU.
 import sys
 
 import pytest
-from support.commands import PROGRAMS, record
+from support.commands import PROGRAMS, record, wavetap
 
 LINKS = "SELECT count(*), count(DISTINCT call_id) FROM kernels"
 
@@ -22,6 +22,25 @@ def test_later_launches_keep_their_own_calls(options, stand_in, tmp_path):
     given = "wait\nprofiler_start\nwait profiler_stop\nprofiler_start\nlaunch a b c"
     recording = record(tmp_path, *command(stand_in), options=options, input=given)
     assert recording.rows(LINKS) == [(3, 3)]
+
+
+def test_the_first_pause_waits_for_another_threads_launch(stand_in, tmp_path):
+    given = "keep_launching profiler_stop\nprofiler_start\nlaunch a b c"
+    recording = record(tmp_path, *command(stand_in), input=given)
+    assert recording.counts("kernels", where="name <> 'slow'") == {"a": 1, "b": 1, "c": 1}
+
+
+def test_a_stop_that_does_not_reach_the_driver_pauses(stand_in, tmp_path):
+    given = "launch a\nprofiler_stop_in_runtime\nlaunch b\nprofiler_start\nlaunch c"
+    recording = record(tmp_path, *command(stand_in), input=given)
+    assert recording.counts("kernels") == {"a": 1, "c": 1}
+
+
+def test_a_thread_whose_kernels_never_come_back_fails_the_check(stand_in, tmp_path):
+    given = "launch a\nprofiler_stop\nlose_thread\nprofiler_start\nlaunch" + " b" * 150
+    recording = record(tmp_path, *command(stand_in), input=given)
+    checked = wavetap("check", recording.capture, status=1)
+    assert "launches with no GPU record: 150" in checked.stdout
 
 
 def test_launches_are_left_alone_in_a_run_that_starts_paused(stand_in, tmp_path):

@@ -30,10 +30,11 @@ def test_one_process_switches_two_windows_with_the_lines_of_equal_graphs(tmp_pat
 
 
 @pytest.mark.parametrize("options", [[], ["--selected-regions"], ["--api-trace"]])
-def test_a_pause_during_another_threads_call_leaves_its_later_calls_apart(options, tmp_path):
+@pytest.mark.parametrize("words", [[], ["in_a_launch"]])
+def test_a_pause_during_another_threads_call_spares_its_later_calls(words, options, tmp_path):
     program = tmp_path / "paused_in_a_call"
     run("nvcc", "-arch=native", PROGRAMS / "cuda/paused_in_a_call.cu", "-o", program)
-    recording = record(tmp_path, program, options=options)
+    recording = record(tmp_path, program, *words, options=options)
     found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
     assert recording.rows(found) == [(1000, 1000)], recording.stderr
 

@@ -29,8 +29,8 @@ def measured(kernel, blocks, *names, device=0):
 def test_plain_tracing_hears_no_launch_and_loads_no_profiler(stand_in, tmp_path):
     told = "print(cuda.stand_in_callbacks(), 'nvperf' in open('/proc/self/maps').read())"
     recording = stand_in.record(tmp_path, [], "launch('a'); launch('b')", told)
-    # A module's loading, cuProfilerStart, cuProfilerStop and cuMemAllocManaged.
-    assert recording.stdout == "4 False\n"
+    # A module's loading, cuProfilerStart, both stops of the profiler, and cuMemAllocManaged.
+    assert recording.stdout == "5 False\n"
     # The stand-in numbers every kernel 1.
     assert recording.counts("kernels", "dispatch_id") == {1: 2}
 
@@ -96,6 +96,11 @@ def test_launches_share_a_session_that_ends_only_while_the_gpu_is_idle(stand_in,
         row for blocks in range(1, 24) for row in measured("chosen", blocks, READ)
     ]
     assert recording.counts("kernels")["plain"] == 21
+
+
+def test_launches_that_are_counted_in_a_row_let_the_records_be_completed(stand_in, tmp_path):
+    code = "cuda.stand_in_launches(b'slow', 40); print(cuda.stand_in_forced_flushes())"
+    assert int(stand_in.record(tmp_path, ["--pmc", READ], code).stdout) >= 3
 
 
 @pytest.mark.soak

@@ -20,6 +20,7 @@ NOTHING_RECORDED = (
 _UNCOUNTED_SAMPLES = "it is unknown how many PC samples were lost: AMD's SDK discards that count"
 
 _COUNTED = *EVENTS, Role.SAMPLE, Role.MEASUREMENT
+_MOST_LAUNCHES_AT_A_PAUSE = 100
 
 
 class Verdict(NamedTuple):
@@ -145,17 +146,17 @@ def _find_missing_kernels(
 ) -> Counter[int]:
     kernels = store.counts("kernels")
     missing: Counter[int] = Counter()
-    for process, may_be_in_graph, was_refused, may_be_refused, count, first_ns in store.rows(
-        _launches_without_kernels(store)
-    ):
+    for row in store.rows(_launches_without_kernels(store)):
+        process, may_be_in_graph, was_refused, never_resumed, may_be_refused, count, first_ns = row
         outcome = outcomes[process]
         if not kernels[process] and not outcome.wants_kernels:
             continue
+        is_lost = never_resumed and count > _MOST_LAUNCHES_AT_A_PAUSE and outcome.ending == "exit"
         excuse = (
             ", probably captured into a graph"
             if may_be_in_graph
             else ", probably at the edges of the recording"
-            if outcome.is_partial
+            if outcome.is_partial and not is_lost
             else ", probably left out by the window or the filter"
             if outcome.is_narrowed
             else ", probably refused by HIP, since no dispatch id is missing"
@@ -176,6 +177,7 @@ def _launches_without_kernels(store: Store) -> str:
     Where the bounds of captures were not recorded, any launch before a graph's may be in it.
     With HSA calls traced, a kernel may carry the id of a call inside its launch.
     Where HIP's results were not recorded, a refused launch shows by having taken no dispatch id.
+    Launches after the last pause are counted apart if their thread has no kernel since.
     """
     text = store.text_id
     return f"""
@@ -198,6 +200,10 @@ def _launches_without_kernels(store: Store) -> str:
         accounted AS (
             SELECT process, max(start_ns) AS last_ns FROM answered
             SEMI JOIN gapless USING (process) GROUP BY process),
+        resumed AS (
+            SELECT process, max(id) AS last_ns FROM raw.properties
+            WHERE subject = {text("pause")} GROUP BY process),
+        threads AS (SELECT process, tid, max(start_ns) AS last_ns FROM answered GROUP BY ALL),
         unanswered AS (
             SELECT process, min(tid) AS tid, min(start_ns) AS start_ns, max(end_ns) AS end_ns,
                    bool_or(category = {text("hip_runtime")}) AND process NOT IN (
@@ -210,15 +216,18 @@ def _launches_without_kernels(store: Store) -> str:
                 WHERE a.event_id = c.id AND a.name = {text(RESULT)})
             GROUP BY process, correlation_id)
         SELECT u.process, (u.start_ns < g.last_ns) IS TRUE,
-               (lacks_result AND u.start_ns < n.last_ns) IS TRUE, bool_or(lacks_result),
-               count(*), min(u.start_ns)
+               (lacks_result AND u.start_ns < n.last_ns) IS TRUE,
+               (u.start_ns > r.last_ns) IS TRUE AND (t.last_ns > r.last_ns) IS NOT TRUE,
+               bool_or(lacks_result), count(*), min(u.start_ns)
         FROM unanswered u LEFT JOIN graphs g ON g.process = u.process
         LEFT JOIN accounted n ON n.process = u.process
+        LEFT JOIN resumed r ON r.process = u.process
+        LEFT JOIN threads t ON t.process = u.process AND t.tid = u.tid
         ASOF LEFT JOIN capturing c ON c.process = u.process AND u.start_ns >= c.start_ns
         ASOF LEFT JOIN answered a
             ON a.process = u.process AND a.tid = u.tid AND u.start_ns <= a.start_ns
         WHERE c.is_on IS NOT TRUE AND (a.start_ns < u.end_ns) IS NOT TRUE
-        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+        GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"""
 
 
 def _find_impossible_times(store: Store, found: dict[int | None, list[Remark]]) -> Counter[int]:

@@ -27,6 +27,11 @@ for line in sys.stdin:
         for name in names:
             threading.Timer(0.1, getattr(gpu, name)).start()
         gpu.wait_for(ctypes.c_long(400_000))
+    elif command == "keep_launching":  # Likewise.
+        other = threading.Timer(0.03, getattr(gpu, names[0]))
+        other.start()
+        while other.is_alive():
+            gpu.launch_into_a_full_queue(ctypes.c_long(20_000))
     elif command == "queue_node":
         gpu.launch(b"node")
     elif command == "replay":

@@ -5,7 +5,8 @@
 // CUPTI, there is one subscriber, one clock and one owner of the buffers, a record is made only if
 // its kind is on at the call, calls have no ids while nothing is traced, and only a forced flush
 // returns work that has not ended, which loses its times. If a call is no longer hooked on its way
-// out, its thread keeps that id for good.
+// out, its thread keeps that id for good. If the tracing of kernels first goes off during a launch,
+// no later kernel of that thread is reported.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <unistd.h>
@@ -95,6 +96,8 @@ std::atomic<CUpti_CallbackFunc> subscriber;
 std::atomic<bool> calls_back[2][2048], traces_call[2048], traces[128];
 std::atomic<uint32_t> last_correlation;
 thread_local std::vector<uint64_t> external_ids;
+thread_local bool is_thread_lost;
+std::atomic<int> kernel_pauses;
 auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
@@ -137,7 +140,7 @@ void add_kernel(const char* name, uint32_t correlation, uint32_t graph_id, uint3
   record.kernel.graphId = graph_id;
   record.kernel.graphNodeId = uint64_t{graph_id} << 32 | node;
   bool is_in_whole = graph_id && traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
-  if (traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] && !is_in_whole) add(record);
+  if (traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] && !is_in_whole && !is_thread_lost) add(record);
 }
 
 template <class Work>
@@ -172,7 +175,9 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
              pair.ids[driver], &data);
   };
   uint64_t start = now();
-  for (int driver : {0, 1}) call_back(driver, CUPTI_API_ENTER);
+  int levels = id == kStop && first ? 1 : 2;
+  for (int driver = 0; driver < levels; ++driver) call_back(driver, CUPTI_API_ENTER);
+  bool was_never_paused = kernel_pauses == 0;
   {
     std::lock_guard lock(mutex);
     if (is_traced && traces[CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION] && !external_ids.empty()) {
@@ -188,14 +193,16 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
             data.correlationId, 0}});
     }
   }
-  if (id == kSynchronize && first) usleep(reinterpret_cast<uintptr_t>(first));
+  if ((id == kSynchronize || id == kLaunch) && first) usleep(reinterpret_cast<uintptr_t>(first));
+  is_thread_lost |= id == kLaunch && was_never_paused && kernel_pauses > 0;
   if (was_hooked && !is_hooked()) stuck_id = ++last_correlation;
-  for (int driver : {1, 0}) call_back(driver, CUPTI_API_EXIT);
+  for (int driver = levels; driver-- > 0;) call_back(driver, CUPTI_API_EXIT);
 }
 
 void switch_kind(CUpti_ActivityKind kind, bool on) {
   // The real one may wait for the GPU, which ends a capture.
   if (is_capturing) abort();
+  kernel_pauses += kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
   traces[kind] = on;
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
@@ -348,6 +355,11 @@ void let_go() { is_held_up = false; }
 void wait_for(long microseconds) {
   make_call(kSynchronize, [](uint32_t) {}, reinterpret_cast<void*>(microseconds));
 }
+void launch_into_a_full_queue(long microseconds) {
+  make_call(
+      kLaunch, [](uint32_t correlation) { add_kernel("slow", correlation, 0, 0); },
+      reinterpret_cast<void*>(microseconds));
+}
 // Its record has a kind of its own, which comes with that of other copies.
 void copy_to_peer() {
   make_call(kPeerCopy, [](uint32_t correlation) {
@@ -369,6 +381,10 @@ void profiler_start() {
 }
 void profiler_stop() {
   make_call(kStop, [](uint32_t) {});
+}
+// As on a thread with no context, where it does not reach the driver.
+void profiler_stop_in_runtime() {
+  make_call(kStop, [](uint32_t) {}, &graph);
 }
 void begin_capture() {
   make_call(kBegin, [](uint32_t) { graph = {}, is_capturing = true; });
@@ -426,6 +442,7 @@ void launch_elsewhere(const char* name) {
   pthread_join(thread, nullptr);
 }
 
+void lose_thread() { is_thread_lost = true; }
 int hears_launches() { return calls_back[0][kLaunch]; }
 int traces_anything() {
   return traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] || traces_call[kLaunch] ||

@@ -11,7 +11,8 @@ __global__ void spin(long long cycles) {
 }
 __global__ void later() {}
 
-int main() {
+// With an argument, the first pause comes during a launch.
+int main(int count, char**) {
   int *on_gpu, on_host;
   cudaMalloc(&on_gpu, sizeof *on_gpu);
   auto wait_in_a_copy = [&] {
@@ -25,7 +26,7 @@ int main() {
   std::thread other([&] {
     using namespace std::chrono_literals;
     std::this_thread::sleep_for(100ms);
-    cudaProfilerStop();
+    if (count == 1) cudaProfilerStop();
     std::this_thread::sleep_for(600ms);
     for (int turn = 0; turn < 50; ++turn) cudaProfilerStart(), cudaProfilerStop();
     is_done = true;

@@ -22,7 +22,7 @@ static auto& callbacks = *new std::set<std::pair<int, int>>;
 static auto& records = *new std::vector<Record>;
 static auto& capturing = *new std::set<CUstream>;
 static auto& loaded_in = *new std::set<CUcontext>;
-static std::atomic<uint32_t> calls{1000};
+static std::atomic<uint32_t> calls{1000}, forced_flushes;
 
 static int gpu_count() { return plays("two_gpus") ? 2 : 1; }
 
@@ -77,8 +77,9 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
   return next < buffer + size ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t) {
+CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
   LOCK;
+  forced_flushes += is_forced;
   if (records.empty()) return CUPTI_SUCCESS;
   uint8_t* buffer;
   size_t size, most_records, used = records.size() * sizeof(Record);
@@ -168,6 +169,7 @@ static CUresult run(const char* name, unsigned blocks, CUstream stream, uint32_t
   LOCK;
   if (!strcmp(name, "invalid")) return CUDA_ERROR_INVALID_VALUE;
   if (!strcmp(name, "fatal")) raise(SIGKILL);
+  if (!strcmp(name, "slow")) usleep(20'000);
   if (capturing.count(stream)) return CUDA_SUCCESS;
   busy_contexts.insert(current);
   if (!now) return CUDA_SUCCESS;
@@ -231,6 +233,10 @@ void stand_in_launch(const char* name, unsigned blocks, long handle, int way) {
        [&](uint32_t correlation) { return run(name, blocks, stream, correlation); });
 }
 
+void stand_in_launches(const char* name, int count) {
+  while (count-- > 0) stand_in_launch(name, 1, 0, 0);
+}
+
 void stand_in_graph() {
   const void* parameters[] = {&callbacks, nullptr};
   call(ID(cuGraphLaunch), parameters, nullptr, [](uint32_t correlation) {
@@ -270,6 +276,7 @@ int stand_in_callbacks() {
   return callbacks.size();
 }
 
+int stand_in_forced_flushes() { return forced_flushes; }
 int stand_in_range_sessions_begun() { return range_sessions_begun; }
 
 // How many sessions are open.
