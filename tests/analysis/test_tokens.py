@@ -74,6 +74,33 @@ def test_training_has_no_phases(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("own_kernels", "is_decoder"),
+    [
+        (["indexSelectSmallIndex", "reshape_and_cache"], True),
+        (["conv2d", "CatArrayBatchedCopy"], False),
+        (["indexSelectSmallIndex", "attention"], False),
+    ],
+    ids=["language model", "classifier of images", "classifier of texts"],
+)
+def test_a_large_first_step_and_a_choice_do_not_make_tokens(own_kernels, is_decoder, tmp_path):
+    events = []
+    for step in range(12):
+        marked = {"cat": "user_annotation", "name": "step", "ts": 1000 * step, "dur": 900}
+        events.append(marked | {"ph": "X", "pid": 5, "tid": 5})
+        for place, name in enumerate([*own_kernels, "gemm", "ArgMaxOps"]):
+            host = {"ph": "X", "pid": 5, "tid": 5, "ts": 1000 * step + 100 * place + 10}
+            sizes = {"grid": [1 if step else 9, 1, 1], "block": [64, 1, 1]}
+            link = {"correlation": len(events)}
+            call = {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "dur": 5, "args": link}
+            kernel = {"cat": "kernel", "name": name, "pid": 0, "tid": 7, "dur": 80}
+            kernel["args"] = link | sizes | {"device": 0, "stream": 7}
+            events += [host | call, host | kernel]
+    (trace := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+    (own,) = analysis_of(trace).processes
+    assert len(own.steps.end_ns) == 12 and (own.steps.phases is not None) == is_decoder
+
+
+@pytest.mark.parametrize(
     "names",
     [
         [f"execute_context_{n}({n * 9})_generation_{m}({m})" for n, m in [(2, 0), (1, 2), (0, 3)]],

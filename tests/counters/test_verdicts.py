@@ -247,7 +247,7 @@ def test_real_pc_samples_of_another_run_give_the_line(tmp_path):
     sampled = saved_run("pc_slow_line", tmp_path / "sampled").capture
     counted = write_counted(tmp_path, H200, [Counted("chase", on_nvidia(**WAITS))])
     (row,) = verdict_rows(counted, sampled)
-    assert row["line"].endswith("measured.cu:54") and "waiting for a load" in row["evidence"]
+    assert row["line"].endswith("measured.cu:55") and "waiting for a load" in row["evidence"]
 
 
 @needs_corpus

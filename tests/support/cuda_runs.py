@@ -97,7 +97,7 @@ def recorded_alone(name, programs, command, directory):
 def save_run(name, directory, *private_paths):
     if destination := os.environ.get("WAVETAP_SAVE_CAPTURES"):
         Path(destination).mkdir(parents=True, exist_ok=True)
-        paths = [directory, Path(sys.executable).parent, *private_paths]
+        paths = [directory, Path(sys.executable).parent, sys.prefix, *private_paths]
         save_without_paths(directory, Path(destination, f"{name}.tar.xz"), paths)
 
 

@@ -39,11 +39,7 @@ def kernels_inside(store: Store) -> Iterator[tuple[str | None, int, int]]:
     Those that never ran outside get what the others leave, under the name None.
     """
     graphs = _kernels_by_graph(store)
-    for process, graph, total_ns, count in store.rows(
-        f"""SELECT process, graph_exec, sum(end_ns - start_ns), count(*) FROM raw.kernels
-        WHERE coalesce(demangled_name, name) IN {names_like(store, WHOLE_REPLAY)}
-            AND end_ns >= start_ns GROUP BY ALL"""
-    ):
+    for process, graph, total_ns, count in _replays(store):
         inside, replay_ns = graphs.get((process, graph), []), total_ns / count
         timed = [each for each in inside if each.mean_ns and each.name]
         timed_ns = sum(each.calls * each.mean_ns for each in timed)
@@ -54,6 +50,14 @@ def kernels_inside(store: Store) -> Iterator[tuple[str | None, int, int]]:
         if not is_complete:
             others = sum(each.calls for each in inside) - sum(each.calls for each in timed) or 1
             yield None, round((replay_ns - timed_ns * scale) / others), others * count
+
+
+def calls_inside(store: Store) -> Iterator[tuple[int, str, int]]:
+    """Process, name and calls, also of the kernels whose time is unknown."""
+    graphs = _kernels_by_graph(store) if _PROPERTY in store.texts else {}
+    for process, graph, _, count in _replays(store) if graphs else ():
+        for each in graphs.get((process, graph), []):
+            yield process, each.name, each.calls * count
 
 
 def sizes_of_replays(store: Store) -> dict[str, list[int]]:
@@ -67,6 +71,14 @@ def sizes_of_replays(store: Store) -> dict[str, list[int]]:
             min(sum(each.calls * each.threads for each in own), 10**15) for own in graphs.values()
         ],
     }
+
+
+def _replays(store: Store) -> list[tuple[int, int, int, int]]:
+    return store.rows(
+        f"""SELECT process, graph_exec, sum(end_ns - start_ns), count(*) FROM raw.kernels
+        WHERE coalesce(demangled_name, name) IN {names_like(store, WHOLE_REPLAY)}
+            AND end_ns >= start_ns GROUP BY ALL"""
+    )
 
 
 def _kernels_by_graph(store: Store) -> dict[tuple[int, int], list[_Kernels]]:

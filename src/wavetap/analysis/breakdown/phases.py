@@ -1,6 +1,7 @@
 """Tells a language model's steps that read a prompt from those that make one token each."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,10 +12,16 @@ from wavetap.analysis.breakdown.host_ranges import ENGINE_STEPS, host_ranges
 from wavetap.analysis.results import DECODE, MIXED, PREFILL, Steps
 from wavetap.analysis.scratch import classify_names, make_table
 from wavetap.trace.store import Store
-from wavetap.trace.whole_graphs import sizes_of_replays
+from wavetap.trace.whole_graphs import calls_inside, sizes_of_replays
 
-_CHOOSING = re.compile(r"(?i)argmax|multinomial|top_?[kp]|sampl(e|ing)(?!.*(bilinear|nearest))")
-_TRAINING = re.compile(r"(?i)adam|sgd|backward|dgrad|wgrad")
+# A classifier chooses too, and its warm-up is as large as a prompt. But it does not both look up
+# the last choice and add to a cache.
+_SIGNS = [
+    re.compile(r"(?i)argmax|multinomial|top_?[kp]|sampl(e|ing)(?!.*(bilinear|nearest))"),
+    re.compile(r"(?i)embed|index_?select|(?<!all)gather|get_rows|lookup"),
+    re.compile(r"(?i)CatArray|_cat_|concat|cache|kv|index_(copy|put)|(?<!reduce)scatter|set_rows"),
+    re.compile(r"(?i)adam|sgd|backward|dgrad|wgrad"),
+]
 _SGLANG = {"DECODE": DECODE, "TARGET_VERIFY": DECODE, "EXTEND": PREFILL, "MIXED": MIXED}
 # A prompt's step launches this many times the threads of the next. The others differ little.
 _PROMPT_FACTOR, _ALIKE = 1.5, 0.1
@@ -51,21 +58,32 @@ def _annotated(store: Store, process: int, steps: Steps) -> NDArray[np.str_]:
     return np.array([phase_of(store.texts[names[end]]) for end in steps.range_end_ns.tolist()])
 
 
+def _decoders(store: Store, steps: Mapping[int, Steps]) -> list[int]:
+    """The processes that make a token in each step, and train nothing."""
+
+    def signs_of(name: str) -> int | None:
+        return sum(bool(sign.search(name)) << bit for bit, sign in enumerate(_SIGNS)) or None
+
+    signs = classify_names(store, "token_kernels", "raw.kernels", signs_of)
+    rows = store.rows(f"""SELECT process, class, count(*) FROM raw.kernels
+        JOIN {signs} USING (name) GROUP BY ALL""")
+    rows += [(process, signs_of(name) or 0, calls) for process, name, calls in calls_inside(store)]
+    counts: dict[int, NDArray[np.int64]] = defaultdict(lambda: np.zeros(len(_SIGNS), np.int64))
+    for process, bits, calls in rows:
+        counts[process] += calls * (bits >> np.arange(len(_SIGNS)) & 1)
+    return [
+        process
+        for process, (choices, lookups, stores, training) in counts.items()
+        if process in steps
+        and not training
+        and min(choices, 2 * lookups, 2 * stores) >= len(steps[process].end_ns) > 2
+    ]
+
+
 def _inferred(
     store: Store, steps: Mapping[int, Steps], compilations: Compilations
 ) -> dict[int, NDArray[np.str_]]:
-    """For processes that choose a token in each step, and train nothing."""
-
-    def sort_of(name: str) -> int | None:
-        return 0 if _TRAINING.search(name) else 1 if _CHOOSING.search(name) else None
-
-    sorts = classify_names(store, "token_kernels", "raw.kernels", sort_of)
-    decoders = [
-        process
-        for process, count in store.rows(f"""SELECT process, count(*) FROM raw.kernels
-            JOIN {sorts} USING (name) GROUP BY process HAVING min(class) = 1""")
-        if process in steps and count >= len(steps[process].end_ns) > 2
-    ]
+    decoders = _decoders(store, steps)
     threads = {process: np.zeros(len(steps[process].end_ns) + 1) for process in decoders}
     replays = make_table(store, "whole_replays", sizes_of_replays(store))
     launched = f"""SELECT process, l.launch_ns,
