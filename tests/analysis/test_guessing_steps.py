@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import pytorch_traces
 from support.analyses import analysis_of
 from support.simulated_programs import Program
 
@@ -100,3 +101,12 @@ def test_a_pattern_an_operator_or_a_call_can_name_the_step(tmp_path):
         program.synchronize()
     for step, count in [("request [*]", 6), ("aten::argmax", 12), ("cuda*Synchronize", 6)]:
         assert steps_of(program, tmp_path, step=step) == (step, count)
+
+
+@pytest.mark.parametrize("overlap_us", [0.001, 5])
+def test_steps_that_overlap_a_little_stay_apart(overlap_us, tmp_path):
+    events = pytorch_traces.steps(10)
+    for step in events[::3]:
+        step["dur"] += overlap_us
+    (own,) = analysis_of(pytorch_traces.written(tmp_path / "in.json", events)).processes
+    assert own.steps.numbers.tolist() == list(range(10))

@@ -87,12 +87,12 @@ def _marked(
             "name": [text for _, text in chosen.values()],
         },
     )
-    # A range that begins inside one of the same name is no step. Under emit_nvtx, each
-    # record_function gives two that overlap.
+    # A range that is mostly inside one of the same name is no step. Under emit_nvtx, each
+    # record_function gives two that overlap. Neighbours may overlap too, by rounding.
     columns = store.database.sql(f"""
         SELECT process, start_ns, end_ns, coalesce(own_name, name)
         FROM {source} SEMI JOIN {table} USING (process, tid, name)
-        QUALIFY least(start_ns, end_ns - 1) >= coalesce(max(end_ns) OVER (
+        QUALIFY end_ns - 1 - (end_ns - start_ns) // 2 >= coalesce(max(end_ns) OVER (
             PARTITION BY process ORDER BY start_ns, end_ns DESC
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), -1)
         ORDER BY process, end_ns""").fetchnumpy()
