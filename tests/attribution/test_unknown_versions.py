@@ -15,7 +15,9 @@ def program(stand_in, tmp_path_factory):
     directory = tmp_path_factory.mktemp("torch")
     library = directory / "lib/libtorch_cpu.so"
     library.parent.mkdir()
-    compile_program("attribution/unknown_versions.c", library, "-shared", "-fPIC", stand_in)
+    library.with_name("libcuda.so.1").symlink_to(stand_in)
+    flags = ["-shared", "-fPIC", stand_in, f"-Wl,-rpath,{library.parent}"]
+    compile_program("attribution/unknown_versions.c", library, *flags)
     run("cc", library, "-o", directory / "program")
     return directory / "program"
 

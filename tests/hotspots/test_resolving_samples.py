@@ -141,7 +141,7 @@ def test_a_database_keeps_the_lines_of_its_samples_without_the_capture(tmp_path)
     before = hotspot_rows(capture)
     wavetap("convert", capture, "-f", "rocpd", "-d", tmp_path / "out")
     shutil.rmtree(capture)
-    assert hotspot_rows(tmp_path / "out/out_results.db") == before and before[0]["line"] == 54
+    assert hotspot_rows(tmp_path / "out/out_results.db") == before and before[0]["line"] == 55
 
 
 def test_cubin_offsets_count_from_their_function(tmp_path):

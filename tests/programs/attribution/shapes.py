@@ -9,7 +9,8 @@ import torch
 gpu = ctypes.CDLL(sys.argv[1])
 library = torch.library.Library("test", "DEF")
 library.define("launch(Tensor? a, Tensor[] b, int[] c, bool d, int e, float f) -> ()")
-library.impl("launch", lambda *_: gpu.launch(b"k") and None, "CompositeExplicitAutograd")
+gpu.launch.restype = None
+library.impl("launch", lambda *_: gpu.launch(b"k"), "CompositeExplicitAutograd")
 # As PyTorch's other libraries find it: the first of that name in the process.
 report = ctypes.CDLL(None)._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
 report.argtypes = [ctypes.c_long] * 4 + [ctypes.c_short]
