@@ -81,6 +81,14 @@ def test_a_repeated_chunk_counts_once_and_a_damaged_one_is_refused(tmp_path):
     assert "100-1.threadtrace has no valid header; --salvage" in refusal("summary", damaged)
 
 
+def test_an_export_that_cannot_hold_them_says_so(tmp_path):
+    capture = capture_with(tmp_path, [chunk(1, 0, b"data", OF_DISPATCH | END, 1)])
+    told = "thread traces are left out; -f att writes them"
+    assert told in wavetap("convert", capture, "-f", "rocpd", "-d", tmp_path / "a").stderr
+    both = wavetap("convert", capture, "-f", "rocpd", "att", "-d", tmp_path / "b")
+    assert told not in both.stderr
+
+
 def test_processes_keep_their_files_apart_and_can_be_selected(tmp_path):
     for pid in (100, 200):
         chunks = [chunk(device, 0, b"%d" % pid, OF_DISPATCH | END, device) for device in (1, 2)]

@@ -11,6 +11,7 @@ from wavetap.errors import system_error
 from wavetap.pipeline.job import Assignment, Job
 from wavetap.terminal.messages import tell
 from wavetap.trace.store import Store
+from wavetap.trace.thread_traces import raw_traces
 from wavetap.writers import StatisticsOptions, WriteOptions
 from wavetap.writers.output import Outputs, make_directory, prepare, whole_outputs, write_format
 
@@ -49,6 +50,8 @@ class Convert(Job[None]):
             outputs.protect(store.inputs)
             for name in self.formats:
                 write_format(store, name, outputs, options)
+        if self.formats and "att" not in self.formats and raw_traces(store):
+            store.notice("raw thread traces are left out; -f att writes them")
 
     def part(self, store: Store, assignment: Assignment) -> _Part:
         from wavetap.split.tasks import require_visible
