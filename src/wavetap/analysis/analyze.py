@@ -31,7 +31,11 @@ from wavetap.analysis.ranks.clock_readings import read_clocks
 from wavetap.analysis.ranks.clocks import align_clocks
 from wavetap.analysis.ranks.collectives import collective_calls, first_unfinished
 from wavetap.analysis.ranks.communicators import label_kernels
-from wavetap.analysis.ranks.shared_gpus import with_sharing_named, without_chance_stragglers
+from wavetap.analysis.ranks.shared_gpus import (
+    gpu_sharers,
+    with_sharing_named,
+    without_chance_stragglers,
+)
 from wavetap.analysis.ranks.waits import rank_waits
 from wavetap.analysis.results import (
     Analysis,
@@ -46,13 +50,16 @@ from wavetap.analysis.results import (
 )
 from wavetap.analysis.scratch import text_of
 from wavetap.analysis.tables import idle_by_place
-from wavetap.analysis.wording import SERIALISED, process_name
+from wavetap.analysis.wording import DISTORTIONS, process_name
 from wavetap.analysis.work.operators import chained_times, operator_times
 from wavetap.trace.completeness import Outcome
+from wavetap.trace.missing_kernels import NO_GPU_RECORD, missing_kernels
 from wavetap.trace.processes import processes_of
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
 from wavetap.trace.whole_graphs import note_whole_replays
+
+_MANY_LOST = 0.05  # Of a process's kernels.
 
 
 def analyze(store: Store, step: str | None = None) -> Analysis:
@@ -82,9 +89,9 @@ def analyze_processes(
     memory, labelled = memory_use(store, windows), label_kernels(store)
     collectives = collective_calls(store, windows, labelled, files, notes)
     unfinished = first_unfinished(store, labelled)
-    serialised = serialised_processes(store)
+    distortions = _distortions(store, notes)
     hosts = host_activity(store, windows, compilations, steps)
-    devices = _devices(store, windows, breakdowns, swept, serialised)
+    devices = _devices(store, windows, breakdowns, swept, distortions)
     streamed = roofline_gpus(store)
     _add_work(store, windows, compilations, steps, devices, streamed)
     for gpu in streamed:
@@ -104,10 +111,10 @@ def analyze_processes(
             ranges.get(number, []),
             steps.get(number),
             memory.get(number, []),
-            [] if number in serialised else collectives.get(number, []),
+            [] if distortions.get(number) == "measuring" else collectives.get(number, []),
             outcome.is_partial,
-            number in serialised,
-            notes.get(number, []) + [SERIALISED] * (number in serialised),
+            distortions.get(number),
+            notes.get(number, []),
             ends.get(process, []),
             hosts.get(number) or HostActivity(),
             number in labelled.from_start and not (outcome.is_partial or outcome.is_narrowed),
@@ -121,12 +128,27 @@ def analyze_processes(
     return found
 
 
+def _distortions(store: Store, notes: dict[int, list[str]]) -> dict[int, str]:
+    """By process. Adds to the `notes` of those, and of any that lacks kernels."""
+    found, kernels = {}, store.counts("kernels")
+    for process, missing in missing_kernels(store).items():
+        if missing.count:
+            note = f"{NO_GPU_RECORD} (see wavetap check): {missing.count:,}"
+            notes.setdefault(process, []).append(note)
+        if missing.in_gaps > _MANY_LOST * (kernels[process] + missing.in_gaps):
+            found[process] = "lost"
+    found |= dict.fromkeys(serialised_processes(store), "measuring")
+    for process, distortion in found.items():
+        notes.setdefault(process, []).append(DISTORTIONS[distortion])
+    return found
+
+
 def _devices(
     store: Store,
     windows: str,
     breakdowns: dict[tuple[int, int], tuple[Breakdown, Breakdown]],
     swept: Swept,
-    serialised: set[int],
+    distortions: Mapping[int, str],
 ) -> dict[int, list[DeviceAnalysis]]:
     idle, sampled = idle_times(store, swept), samples_in_gaps(store, swept)
     latencies, work = launch_latencies(store), work_totals(store, windows)
@@ -138,8 +160,8 @@ def _devices(
         device.work = work.get(key, {})
         for row in idle.get(key, []):
             (device.shared if row.holder else device.idle).append(row)
-        if key[0] in serialised:
-            device.idle, device.shared = _as_measuring(device.idle), []
+        if cause := distortions.get(key[0]):
+            device.idle, device.shared = _with_one_cause(device.idle, cause), []
         else:
             device.latency, device.sampled = latencies.get(key), sampled.get(key, {})
         devices.setdefault(key[0], []).append(device)
@@ -170,9 +192,9 @@ def _add_work(
                 setattr(device, attribute, values[process, device.device])
 
 
-def _as_measuring(rows: Sequence[IdleTime]) -> list[IdleTime]:
-    """The profiler holds a kernel up inside its launch, and before it, so no place is to blame."""
-    unplaced = [row._replace(cause="measuring", path=(), call=None, site=None) for row in rows]
+def _with_one_cause(rows: Sequence[IdleTime], cause: str) -> list[IdleTime]:
+    """No place in the program is to blame."""
+    unplaced = [row._replace(cause=cause, path=(), call=None, site=None) for row in rows]
     return [
         joined
         for is_steady in (True, False)
@@ -188,9 +210,10 @@ def merge(processes: Sequence[ProcessAnalysis], step: str | None = None) -> Anal
     ordered = [own for own in ordered if own.devices or not own.host.worker]
     clocks = align_clocks(ClockReading(own.process, own.ends) for own in ordered)
     ranks, transfers = rank_waits(ordered, clocks)
-    ranks = without_chance_stragglers(ordered, ranks)
+    sharers = gpu_sharers(ordered)
+    ranks = without_chance_stragglers(ordered, ranks, sharers)
     _note_waits(ordered, ranks)
-    findings = with_sharing_named(ordered, ranked_findings(ordered, ranks, workers))
+    findings = with_sharing_named(ranked_findings(ordered, ranks, workers), sharers)
     verdicts = kernel_verdicts(ordered)
     return Analysis(ordered, ranks, findings, _notes(ordered), clocks, transfers, verdicts)
 

@@ -433,7 +433,7 @@ class ProcessAnalysis:
     memory: list[MemoryUse] = field(default_factory=list)
     collectives: list[Collectives] = field(default_factory=list)
     is_partial: bool = False  # Recording was off for some of the time.
-    is_serialised: bool = False  # A profiler ran its kernels one at a time, to measure them.
+    distortion: str | None = None  # Of `wording.DISTORTIONS`, if its gaps are not the program's.
     notes: list[str] = field(default_factory=list)
     ends: list[Ends] = field(default_factory=list)
     host: HostActivity = field(default_factory=HostActivity)

@@ -26,12 +26,17 @@ CAUSES = {
     "unknown": "unknown: no launch was recorded",
     "paused": "recording was paused",
     "measuring": "the profiler, which ran kernels one at a time",
+    "lost": "unknown: the trace lacks kernels",
 }
 GUESSED_MATCH = "The trace names no communicators, so which calls belong together is a guess."
-SERIALISED = (
-    "the profiler ran kernels one at a time for counters, PC samples or a thread trace, so the "
-    "gaps between them are not the program's. Record without those to see why the GPU waits"
-)
+# The causes that get all of a process's idle time, and why it then has no findings about time.
+DISTORTIONS = {
+    "measuring": "the profiler ran kernels one at a time for counters, PC samples or a thread "
+    "trace, so the gaps between them are not the program's. Record without those to see why the "
+    "GPU waits",
+    "lost": "the trace lacks many kernels that were launched, so the GPU may have been busy in its "
+    "gaps. Record the program again",
+}
 
 
 def duration(nanoseconds: float) -> str:

@@ -57,7 +57,7 @@ def analysis_lines(analysis: Analysis, width: int) -> Iterator[str]:
     """Sentences are wrapped at `width`."""
     focus, device = focus_of(analysis)
     of = f" of {process_name(focus.process)}" if len(analysis.processes) > 1 else ""
-    if device and not focus.is_serialised:
+    if device and not focus.distortion:
         yield printable(account_title(focus, device, of))
         yield from (f"  {line}" for line in account_lines(focus, device))
         yield from (f"  {line}" for line in _wrapped(rate_sentences(focus, device), width, ""))

@@ -108,7 +108,7 @@ def _place(
         "process": number,
         "device": device and device.device,
         "steps": step_count(own) if own.steps else None,
-        "account": _account(own, device) if device and not own.is_serialised else None,
+        "account": _account(own, device) if device and not own.distortion else None,
         "tables": list(_tables(alone, others, hosts)),
         "host_flame": device and host_flame_graph(device),
         "tokens": [

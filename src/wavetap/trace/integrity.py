@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wavetap.schema.tables import EVENTS, Role, rows_of, tables_of
-from wavetap.schema.vocabulary import RESULT
-from wavetap.trace.calls import CAPTURE_BEGIN, CAPTURE_END, GRAPH_LAUNCH, KERNEL_LAUNCH, calls
 from wavetap.trace.completeness import Outcome, Remark
 from wavetap.trace.links import link_launches
+from wavetap.trace.missing_kernels import MissingKernels, missing_kernels
 from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
 from wavetap.trace.thread_traces import raw_traces
@@ -20,7 +19,6 @@ NOTHING_RECORDED = (
 _UNCOUNTED_SAMPLES = "it is unknown how many PC samples were lost: AMD's SDK discards that count"
 
 _COUNTED = *EVENTS, Role.SAMPLE, Role.MEASUREMENT
-_MOST_LAUNCHES_AT_A_PAUSE = 100
 
 
 class Verdict(NamedTuple):
@@ -84,7 +82,9 @@ def inspect(store: Store) -> list[Inspection]:
     events = event_counts(store)
     may_not_end = (table.name for table in tables_of(*EVENTS) if "unfinished" in table.columns)
     unfinished = _counts(store, may_not_end, "unfinished")
-    missing = _find_missing_kernels(store, outcomes, found)
+    missing = defaultdict(MissingKernels, missing_kernels(store))
+    for process, own in missing.items():
+        found[process] += own.remarks
     impossible = _find_impossible_times(store, found)
     sampled = _sampled_on_amd(store)
 
@@ -107,7 +107,7 @@ def inspect(store: Store) -> list[Inspection]:
             events=events[process],
             lost=outcome.lost if outcome.lost or counts_losses else None,
             unfinished=unfinished[process],
-            missing_kernels=missing[process],
+            missing_kernels=missing[process].count,
             impossible_times=impossible[process] + outcome.untimed,
         )
         inspections.append(Inspection(process, start_ns, verdict, found[process]))
@@ -139,95 +139,6 @@ def event_counts(store: Store) -> Counter[int]:
 def _counts(store: Store, tables: Iterable[str], condition: str) -> Counter[int]:
     rows = " UNION ALL ".join(f"SELECT process FROM raw.{t} WHERE {condition}" for t in tables)
     return Counter(dict(store.rows(f"SELECT process, count(*) FROM ({rows}) GROUP BY process")))
-
-
-def _find_missing_kernels(
-    store: Store, outcomes: dict[int, Outcome], found: dict[int | None, list[Remark]]
-) -> Counter[int]:
-    kernels = store.counts("kernels")
-    missing: Counter[int] = Counter()
-    for row in store.rows(_launches_without_kernels(store)):
-        process, may_be_in_graph, was_refused, never_resumed, may_be_refused, count, first_ns = row
-        outcome = outcomes[process]
-        if not kernels[process] and not outcome.wants_kernels:
-            continue
-        is_lost = never_resumed and count > _MOST_LAUNCHES_AT_A_PAUSE and outcome.ending == "exit"
-        excuse = (
-            ", probably captured into a graph"
-            if may_be_in_graph
-            else ", probably at the edges of the recording"
-            if outcome.is_partial and not is_lost
-            else ", probably left out by the window or the filter"
-            if outcome.is_narrowed
-            else ", probably refused by HIP, since no dispatch id is missing"
-            if was_refused
-            else ""
-        )
-        missing[process] += 0 if excuse else count
-        text = f"launches with no GPU record{excuse}: {count:,} (the first at {first_ns} ns)"
-        if may_be_refused and not excuse:
-            text += "; this trace cannot show whether HIP refused them"
-        found[process].append(Remark(text, is_fault=not excuse))
-    return missing
-
-
-def _launches_without_kernels(store: Store) -> str:
-    """Leaves out those that failed, and those made during the capture of a graph.
-
-    Where the bounds of captures were not recorded, any launch before a graph's may be in it.
-    With HSA calls traced, a kernel may carry the id of a call inside its launch.
-    Where HIP's results were not recorded, a refused launch shows by having taken no dispatch id.
-    Launches after the last pause are counted apart if their thread has no kernel since.
-    """
-    text = store.text_id
-    return f"""
-        WITH bounds AS (
-            SELECT process, start_ns, 1 AS step FROM {calls(store, CAPTURE_BEGIN)}
-            UNION ALL SELECT process, start_ns, -1 FROM {calls(store, CAPTURE_END)}),
-        capturing AS (
-            SELECT process, start_ns, step > 0
-                OR sum(step) OVER (PARTITION BY process ORDER BY start_ns) > 0 AS is_on
-            FROM bounds),
-        graphs AS (
-            SELECT process, max(start_ns) AS last_ns FROM {calls(store, GRAPH_LAUNCH)}
-            ANTI JOIN bounds USING (process) GROUP BY process),
-        answered AS (
-            SELECT process, tid, start_ns FROM raw.regions
-            SEMI JOIN raw.kernels USING (process, correlation_id)),
-        gapless AS (
-            SELECT process FROM raw.kernels WHERE kernel_id NOT NULL
-            GROUP BY process HAVING count(DISTINCT dispatch_id) = max(dispatch_id)),
-        accounted AS (
-            SELECT process, max(start_ns) AS last_ns FROM answered
-            SEMI JOIN gapless USING (process) GROUP BY process),
-        resumed AS (
-            SELECT process, max(id) AS last_ns FROM raw.properties
-            WHERE subject = {text("pause")} GROUP BY process),
-        threads AS (SELECT process, tid, max(start_ns) AS last_ns FROM answered GROUP BY ALL),
-        unanswered AS (
-            SELECT process, min(tid) AS tid, min(start_ns) AS start_ns, max(end_ns) AS end_ns,
-                   bool_or(category = {text("hip_runtime")}) AND process NOT IN (
-                       SELECT process FROM raw.properties WHERE name = {text("has_call_results")}
-                   ) AS lacks_result
-            FROM {calls(store, KERNEL_LAUNCH)} c
-            ANTI JOIN raw.kernels USING (process, correlation_id)
-            WHERE correlation_id NOT NULL AND NOT EXISTS (
-                FROM raw.arguments a
-                WHERE a.event_id = c.id AND a.name = {text(RESULT)})
-            GROUP BY process, correlation_id)
-        SELECT u.process, (u.start_ns < g.last_ns) IS TRUE,
-               (lacks_result AND u.start_ns < n.last_ns) IS TRUE,
-               (u.start_ns > r.last_ns) IS TRUE AND (t.last_ns > r.last_ns) IS NOT TRUE,
-               bool_or(lacks_result), count(*), min(u.start_ns)
-        FROM unanswered u LEFT JOIN graphs g ON g.process = u.process
-        LEFT JOIN accounted n ON n.process = u.process
-        LEFT JOIN resumed r ON r.process = u.process
-        LEFT JOIN threads t ON t.process = u.process AND t.tid = u.tid
-        ASOF LEFT JOIN capturing c ON c.process = u.process AND u.start_ns >= c.start_ns
-        ASOF LEFT JOIN answered a
-            ON a.process = u.process AND a.tid = u.tid AND u.start_ns <= a.start_ns
-        WHERE c.is_on IS NOT TRUE AND (a.start_ns < u.end_ns) IS NOT TRUE
-        GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"""
 
 
 def _find_impossible_times(store: Store, found: dict[int | None, list[Remark]]) -> Counter[int]:

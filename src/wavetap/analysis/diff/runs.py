@@ -12,7 +12,7 @@ from wavetap.readers import capture, find_inputs
 from wavetap.readers.sightings import Sighting, sightings_in
 from wavetap.schema.tables import Role, rows_of
 from wavetap.trace.completeness import Remark
-from wavetap.trace.integrity import inspect
+from wavetap.trace.missing_kernels import NO_GPU_RECORD, missing_kernels
 from wavetap.trace.missing_ranks import members_of, missing_ranks, withdraw_missing_ranks
 from wavetap.trace.selection import NoMatch
 from wavetap.trace.store import Store
@@ -101,9 +101,9 @@ class RunReader:
         withdraw_missing_ranks(store)  # The run may have them in other files.
         run.members, faults = members_of(store), store.completeness.faults()
         if self.looks_for_gaps and (
-            count := sum(own.verdict.missing_kernels or 0 for own in inspect(store))
+            count := sum(own.count for own in missing_kernels(store).values())
         ):
-            faults.append(f"launches with no GPU record: {count:,}")
+            faults.append(f"{NO_GPU_RECORD}: {count:,}")
         run.faults = [f"{path} is incomplete: {fault}" for fault in faults]
         outcomes = store.completeness.outcomes.values()
         run.failure_status = max((own.exit_status or 0 for own in outcomes), default=0)

@@ -12,7 +12,7 @@ from wavetap.analysis.findings.memory_rules import failure_findings, leak_findin
 from wavetap.analysis.findings.run_rules import OF_COMMUNICATION, outlier_findings, rank_findings
 from wavetap.analysis.findings.stakes import idle_for
 from wavetap.analysis.results import Analysis, Finding, ProcessAnalysis, RankWaits
-from wavetap.analysis.wording import SERIALISED, duration
+from wavetap.analysis.wording import DISTORTIONS, duration
 
 _MOST_FINDINGS = 8
 _NEVER_WANTED = "data_loading", "garbage_collection", "gil", "cpu_starved"
@@ -28,7 +28,7 @@ def ranked_findings(
         own = [
             finding
             for device in analysis.devices
-            if not analysis.is_serialised
+            if not analysis.distortion
             for finding in [
                 *device_findings(analysis, device, waits),
                 *host_findings(analysis, device, workers),
@@ -36,7 +36,7 @@ def ranked_findings(
         ]
         found += [*_with_leaks(analysis, own), *outlier_findings(analysis, own)]
         found += failure_findings(analysis)
-        for device in () if analysis.is_serialised else analysis.devices:
+        for device in () if analysis.distortion else analysis.devices:
             found += kernel_findings(analysis, device)
     across_ranks = rank_findings(processes, ranks, found)
     same = defaultdict(list)
@@ -108,8 +108,9 @@ def _with_overlaps(ranked: list[Finding]) -> list[Finding]:
 
 def without_findings(analysis: Analysis) -> str:
     """What to say then. A GPU that mostly stands still must not pass for healthy."""
-    if any(own.is_serialised for own in analysis.processes):
-        return f"No findings about time: {SERIALISED}."
+    for own in analysis.processes:
+        if own.distortion:
+            return f"No findings about time: {DISTORTIONS[own.distortion]}."
     devices = [device for own in analysis.processes for device in own.devices]
     if not devices:
         return "No findings: the trace holds no kernels or copies to judge by."

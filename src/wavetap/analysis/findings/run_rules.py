@@ -36,7 +36,7 @@ OF_COMMUNICATION = "communication", "pipeline_bubble"  # These make no rank late
 
 def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> Iterator[Finding]:
     # A step in which recording was paused looks slow.
-    is_distorted = analysis.is_partial or analysis.is_serialised
+    is_distorted = analysis.is_partial or analysis.distortion
     if not (steps := analysis.steps) or not analysis.devices or is_distorted:
         return
     if np.count_nonzero(steps.is_steady) < LEAST_REPEATS:

@@ -1,7 +1,7 @@
 """Ranks that take turns on one GPU, which makes each look late and its communication slow."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from wavetap.analysis.results import Finding, ProcessAnalysis, RankWaits
@@ -29,10 +29,9 @@ def gpu_sharers(processes: Sequence[ProcessAnalysis]) -> dict[Process, int]:
 
 
 def without_chance_stragglers(
-    processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits]
+    processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits], sharers: Mapping[Process, int]
 ) -> list[RankWaits]:
     """The order of turns can keep one rank last. It is to blame only for time of its own."""
-    sharers = gpu_sharers(processes)
     own_ns = {own.process: _own_time(own) for own in processes if own.process in sharers}
 
     def is_by_chance(rank: RankWaits) -> bool:
@@ -62,9 +61,8 @@ def _own_time(analysis: ProcessAnalysis) -> int:
 
 
 def with_sharing_named(
-    processes: Sequence[ProcessAnalysis], findings: Sequence[Finding]
+    findings: Sequence[Finding], sharers: Mapping[Process, int]
 ) -> list[Finding]:
-    sharers = gpu_sharers(processes)
     return [
         finding._replace(
             evidence=f"{finding.evidence} {sharers[finding.process]} ranks take turns on this GPU.",
