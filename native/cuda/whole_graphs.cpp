@@ -31,7 +31,7 @@ void note_instance(const Cupti& cupti, const CUpti_CallbackData& call) {
   uint32_t id;
   if (has_succeeded && starts_with(call.functionName, "cuGraphInstantiate") &&
       cupti.cuptiGetGraphExecId(*given.phGraphExec, &id) == CUPTI_SUCCESS) {
-    graph_contents::note_graph(id, given.hGraph);
+    graph_contents::note_graph(id, given.hGraph, call.correlationId);
   }
 }
 

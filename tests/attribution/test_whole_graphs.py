@@ -38,7 +38,7 @@ def test_every_replay_is_timed_and_the_kernels_inside_are_estimated(stand_in, tm
     assert "Kernels inside the whole replays, estimated" in recording.stderr
     assert "each replay counts as one kernel" in wavetap("analyze", recording.capture).stderr
     lines = recording.counts("kernels", "python_line", "name LIKE 'whole%'")
-    assert {line.rpartition("/")[2] for line in lines} == {"decoding.py:21", "decoding.py:34"}
+    assert {line.rpartition("/")[2] for line in lines} == {"decoding.py:21", "decoding.py:42"}
     assert all(verdict.ok for verdict in verdicts(recording.capture))
 
 
@@ -52,7 +52,7 @@ def test_the_estimate_outlasts_the_warm_up_that_left_a_ring(stand_in, tmp_path):
 @pytest.mark.soak
 def test_a_cupti_that_would_lose_replays_records_every_kernel_instead(stand_in, tmp_path):
     recording = decoded(stand_in, tmp_path, env={"STAND_IN_CUDA_12_4": "1"})
-    assert recording.counts("kernels")["attention(float*)"] == 72
+    assert recording.counts("kernels")["attention(float*)"] == 76
     assert "no effect with a CUPTI older than that of CUDA 13" in recording.stderr
 
 

@@ -23,9 +23,17 @@ def decode(graph, tokens):
         gpu.synchronize()
 
 
-for name, microseconds in [(b"norm", 1), (b"norm", 3), (b"_Z9attentionPf", 7)]:
-    gpu.run(name, microseconds)  # The warm-up.
+def run_eagerly(*microseconds):
+    for name, length in zip([b"norm", b"_Z9attentionPf", b"norm"], microseconds, strict=True):
+        gpu.run(name, length)
+
+
+run_eagerly(5, 400, 5)  # A long prompt.
+run_eagerly(5, 400, 5)
+run_eagerly(1, 7, 3)  # The warm-up, twice. Another process interrupts the second.
+run_eagerly(1, 7, 300)
 usual = captured(b"norm", b"_Z9attentionPf", b"norm")
+run_eagerly(1, 1, 1)  # The warm-up for a smaller batch.
 decode(usual, 50)
 time.sleep(0.3)
 for _ in range(200_000):  # These turn a ring.
