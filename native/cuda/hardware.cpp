@@ -79,6 +79,8 @@ void Hardware::hear(bool on) {
     profiler_.cupti.cuptiEnableCallback(on, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   };
   hear_launches(profiler_.cupti, subscriber_, on);
+  // A replay restores memory over what they write, and a forced flush takes their times.
+  if (mode_ == kCounters) hear_copies(profiler_.cupti, subscriber_, on);
   hear_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   hear_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED);
   // The only news of modules that were loaded before we came.
@@ -163,7 +165,7 @@ void Hardware::enter(Call& call) {
     if (is_over_) device.wait_gate.unlock_shared(), call.hold = Call::kNone;
     return;
   }
-  call.was_capturing = profiler_.is_capturing(launch.stream);
+  call.was_capturing = launch.kind != Launch::kCopy && profiler_.is_capturing(launch.stream);
   if (launch.runs_kernels() && !call.was_capturing) {
     if (launch.kind == Launch::kKernel) launch.dispatch_id = dispatches::add(launch.correlation_id);
     if (is_recording_) measure(call);
@@ -282,6 +284,7 @@ void Hardware::tidy(Gpu& device, void (*while_idle)()) {
   // Long enough for a launch that is being counted.
   auto deadline = std::chrono::system_clock::now() + std::chrono::nanoseconds(kLongestKeptNs);
   std::unique_lock alone(device.gate, deadline), without_waits(device.wait_gate, deadline);
+  if (is_over_) return;  // The metric library's exit handlers may have run.
   ApartFromCaptures apart;
   if (!alone || !without_waits || !may_release(device, kMoment)) {
     return void(device.next_look_ns = system_time_ns() + kNextTryNs);

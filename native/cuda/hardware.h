@@ -34,7 +34,7 @@ class Hardware {
 
   struct Gpu {
     uint32_t index = 0;
-    // Held through each launch call: alone if that is measured, and otherwise shared.
+    // Held through each launch or copy: alone if that is measured, and otherwise shared.
     std::shared_timed_mutex gate;
     // Shared by calls that make the GPU wait. They go on beside a measurement, but not a release.
     std::shared_timed_mutex wait_gate;

@@ -1,9 +1,13 @@
 #include "cuda/launch.h"
 
+#include <atomic>
+
+#include "core/text.h"
+
 namespace wavetap::cuda {
 namespace {
 
-enum Form { kPlain, kConfigured, kGraph, kCapture, kWait };
+enum Form { kPlain, kConfigured, kGraph, kCapture, kWait, kCopy };
 
 struct Call {
   CUpti_CallbackId id;
@@ -40,7 +44,12 @@ constexpr Call kCalls[] = {
 };
 #undef BOTH
 
+// They are over a hundred, so they are found by their names.
+std::atomic<bool> is_heard_copy[kMostCalls];
+constexpr Call kAnyCopy{0, kCopy, false};
+
 const Call* find_call(CUpti_CallbackId id) {
+  if (id < kMostCalls && is_heard_copy[id]) return &kAnyCopy;
   for (const Call& call : kCalls) {
     if (call.id == id) return &call;
   }
@@ -68,6 +77,16 @@ void hear_launches(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool o
     cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, call.id, &name);
     if (!name && call.id >= CUPTI_DRIVER_TRACE_CBID_SIZE) continue;
     cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call.id);
+  }
+}
+
+void hear_copies(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on) {
+  for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
+    const char* name = nullptr;
+    cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
+    if (!name || !(starts_with(name, "cuMemcpy") || starts_with(name, "cuMemset"))) continue;
+    is_heard_copy[id] = on;
+    cupti.cuptiEnableCallback(on, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
 }
 
@@ -102,6 +121,9 @@ std::optional<Launch> read_launch(CUpti_CallbackId id, const CUpti_CallbackData&
       break;
     case kWait:
       launch.kind = Launch::kWait;
+      break;
+    case kCopy:
+      launch.kind = Launch::kCopy;
   }
   if (launch.kind == Launch::kKernel) {
     if (!launch.function) return std::nullopt;

@@ -1,4 +1,5 @@
-// The driver calls that start kernels, begin or end a graph's capture, or make the GPU wait.
+// The driver calls that start kernels or copies, begin or end a graph's capture, or make the GPU
+// wait.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 namespace wavetap::cuda {
 
 struct Launch {
-  enum Kind { kKernel, kGraph, kCaptureChange, kWait };
+  enum Kind { kKernel, kGraph, kCaptureChange, kWait, kCopy };
 
   Kind kind;
   CUcontext context;
@@ -25,6 +26,8 @@ struct Launch {
 };
 
 void hear_launches(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on);
+// Makes copies and memsets count as such calls too.
+void hear_copies(const Cupti& cupti, CUpti_SubscriberHandle subscriber, bool on);
 bool is_launch(CUpti_CallbackId id);
 
 // On the way into such a call. Nothing for one that the driver is bound to refuse.

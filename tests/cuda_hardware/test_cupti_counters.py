@@ -103,6 +103,19 @@ def test_launches_that_are_counted_in_a_row_let_the_records_be_completed(stand_i
     assert int(stand_in.record(tmp_path, ["--pmc", READ], code).stdout) >= 3
 
 
+def test_another_threads_copies_wait_for_a_counted_launch_and_a_forced_flush(stand_in, tmp_path):
+    recording = stand_in.record(
+        tmp_path,
+        ["--pmc", READ],
+        "(counted := threading.Thread(target=cuda.stand_in_launches, args=[b'slow', 40])).start()",
+        "while counted.is_alive(): cuda.stand_in_copy(); time.sleep(0.0005)",
+        "print(cuda.stand_in_forced_flushes(), cuda.stand_in_spoiling_flushes())",
+        parts="copies",
+    )
+    forced, spoiling = map(int, recording.stdout.split())
+    assert forced > 0 and spoiling == 0
+
+
 @pytest.mark.soak
 def test_the_exit_does_not_wait_for_work_that_never_ends(stand_in, tmp_path):
     code = "launch('chosen', 1); cuda.stand_in_host_function()"

@@ -208,7 +208,8 @@ def test_launches_in_a_row_each_get_their_own_values(measure, cupti):
     recording = measure(name, "in_a_row", "--pmc", BLOCKS, THROUGHPUT, *cupti)
     assert recording.stdout == "20100\n"
     assert recording.rows(BLOCKS_COUNTED) == [(blocks, blocks) for blocks in range(1, 201)]
-    assert recording.counts("memory_copies") == {"MEMORY_COPY_DEVICE_TO_HOST": 200}
+    copies = recording.counts("memory_copies", where="NOT unfinished")
+    assert copies == {"MEMORY_COPY_DEVICE_TO_HOST": 200}
 
 
 def test_groups_take_turns_in_a_row(measure, tmp_path):
@@ -232,7 +233,7 @@ def test_counters_leave_room_for_other_launches_and_processes(measure, cupti):
 def test_a_kill_keeps_the_times_of_the_kernels_that_were_not_counted(measure):
     options = ["--pmc", BLOCKS, "--kernel-include-regex", "chosen"]
     recording = measure("pmc_killed", "killed", *options, status=-9)
-    assert recording.counts("kernels", where="NOT unfinished") == {"chosen": 201, "plain": 10}
+    assert recording.counts("kernels", where="NOT unfinished") == {"chosen": 601, "plain": 10}
     assert (
         recording.value("SELECT count(*) FROM kernels WHERE call_id IS NULL AND name = 'plain'")
         == 0

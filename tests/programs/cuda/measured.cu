@@ -146,7 +146,7 @@ void killed() {
   int* count = zeros<int>(4);
   chosen<<<1, 1>>>(count);
   for (int i = 0; i < 10; ++i) plain<<<1, 1>>>(count);
-  for (int i = 0; i < 200; ++i) chosen<<<1, 1>>>(count);
+  for (int i = 0; i < 600; ++i) chosen<<<1, 1>>>(count);
   raise(SIGKILL);
 }
 

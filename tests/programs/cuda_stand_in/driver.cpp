@@ -22,7 +22,7 @@ static auto& callbacks = *new std::set<std::pair<int, int>>;
 static auto& records = *new std::vector<Record>;
 static auto& capturing = *new std::set<CUstream>;
 static auto& loaded_in = *new std::set<CUcontext>;
-static std::atomic<uint32_t> calls{1000}, forced_flushes;
+static std::atomic<uint32_t> calls{1000}, forced_flushes, spoiling_flushes;
 
 static int gpu_count() { return plays("two_gpus") ? 2 : 1; }
 
@@ -39,7 +39,11 @@ ANSWERS(cuptiEnableDomain, (uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDoma
 ANSWERS(cuptiFinalize, ())
 ANSWERS(cuptiGetResultString, (CUptiResult, const char** text), *text = "CUPTI_ERROR_UNKNOWN")
 ANSWERS(cuptiGetVersion, (uint32_t* version), *version = CUPTI_API_VERSION)
-ANSWERS(cuptiGetCallbackName, (CUpti_CallbackDomain, uint32_t, const char** name), *name = nullptr)
+ANSWERS(cuptiGetCallbackName, (CUpti_CallbackDomain domain, uint32_t id, const char** name),
+        *name = plays("copies") && domain == CUPTI_CB_DOMAIN_DRIVER_API &&
+                        id == CUPTI_DRIVER_TRACE_CBID_cuMemcpyAsync
+                    ? "cuMemcpyAsync"
+                    : nullptr)
 ANSWERS(cuptiGetDeviceId, (CUcontext context, uint32_t* gpu), *gpu = gpu_of(context))
 ANSWERS(cuptiGetStreamId, (CUcontext, CUstream, uint32_t*))
 ANSWERS(cuptiGetStreamIdEx, (CUcontext, CUstream stream, uint8_t is_own, uint32_t* id),
@@ -80,6 +84,7 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t size, CUpti_Activ
 CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
   LOCK;
   forced_flushes += is_forced;
+  spoiling_flushes += is_forced && !busy_contexts.empty();
   if (records.empty()) return CUPTI_SUCCESS;
   uint8_t* buffer;
   size_t size, most_records, used = records.size() * sizeof(Record);
@@ -116,7 +121,9 @@ DRIVER(cuKernelGetAttribute, (int* value, int attribute, void*, int),
        *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? 32 : 1000)
 DRIVER(cuCtxSynchronize, (), REQUIRE(capturing.empty()), busy_contexts.erase(current))
 DRIVER(cuCtxPushCurrent_v2, (CUcontext))
-DRIVER(cuCtxPopCurrent_v2, (CUcontext*))
+// It leaves time for another thread's call.
+extern "C" int stand_in_pop(CUcontext*) asm("cuCtxPopCurrent_v2");
+int stand_in_pop(CUcontext*) { return usleep(2000); }
 DRIVER(cuEventCreate, (CUcontext * *event, unsigned), *event = new CUcontext)
 DRIVER(cuCtxRecordEvent, (CUcontext context, CUcontext* event), REQUIRE(capturing.empty()),
        *event = context)
@@ -237,6 +244,14 @@ void stand_in_launches(const char* name, int count) {
   while (count-- > 0) stand_in_launch(name, 1, 0, 0);
 }
 
+void stand_in_copy() {
+  call(ID(cuMemcpyAsync), &callbacks, nullptr, [](uint32_t) {
+    LOCK;
+    busy_contexts.insert(current);
+    return CUDA_SUCCESS;
+  });
+}
+
 void stand_in_graph() {
   const void* parameters[] = {&callbacks, nullptr};
   call(ID(cuGraphLaunch), parameters, nullptr, [](uint32_t correlation) {
@@ -277,6 +292,8 @@ int stand_in_callbacks() {
 }
 
 int stand_in_forced_flushes() { return forced_flushes; }
+// Those that would have cost running work its times.
+int stand_in_spoiling_flushes() { return spoiling_flushes; }
 int stand_in_range_sessions_begun() { return range_sessions_begun; }
 
 // How many sessions are open.
