@@ -196,7 +196,9 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
     }
   }
   if (self.has_begun && domain == CUPTI_CB_DOMAIN_DRIVER_API) {
-    whole_graphs::on_call(self.calls.load()->driver.graph_step(id), call, self.tracing);
+    attribution::graphs::Step step = self.calls.load()->driver.graph_step(id);
+    if (step == attribution::graphs::Step::kDerive) self.records.has_seen_graph = true;
+    whole_graphs::on_call(step, call, self.tracing);
   }
   if (self.has_begun && call.callbackSite == CUPTI_API_EXIT &&
       leave_call(*self.calls, domain, id, call)) {
@@ -254,12 +256,13 @@ void after_profiler_use() {
 
 CUptiResult switch_work(Backend& self, CUpti_ActivityKind kind, bool on) {
   bool is_of_kernels = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  if (on && is_of_kernels) self.needs_gate = !self.records.has_seen_context;
+  if (on && is_of_kernels && !self.records.has_seen_context) self.needs_gate = true;
   if (on) return self.cupti.cuptiActivityEnable(adapted(kind));
   if (is_of_kernels && self.needs_gate) {
     self.is_gating = true;
     hear_work_calls(self);
     self.gate.close();
+    self.needs_gate = sharing::is_guest_tracing();  // It keeps the tracing on, for now.
   }
   CUptiResult result = self.cupti.cuptiActivityDisable(adapted(kind));
   self.gate.open();
@@ -440,7 +443,7 @@ void end(bool at_exit) {
   dispatches::restart(false);
   if (self.has_heard_profiler_call.exchange(false)) recording_switch::forget_calls();
   // A wait for one context says nothing of another. And a graph that was traced fails at its next
-  // replay once CUPTI has gone.
+  // replay once CUPTI has gone, as one that was made meanwhile may.
   bool may_finalise =
       self.records.context_count() <= 1 && !self.records.has_seen_graph && !keeps_counters;
   self.records.start(nullptr);

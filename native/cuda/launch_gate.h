@@ -15,35 +15,26 @@ namespace wavetap::cuda {
 
 class LaunchGate {
  public:
-  // A launch that began unheard shows its end only by the arrival of the next.
+  // Launches that began unheard do not tell of their end, so they get time for it.
   void close() {
-    has_arrival_ = false;
     is_closed_ = true;
-    wait_until([&] { return has_arrival_.load(); }, kLongestLaunch);
-    std::this_thread::sleep_for(kForOtherThreads);
+    std::this_thread::sleep_for(kLongestLaunch);
   }
   void open() { is_closed_ = false; }
 
   void on_call(const CUpti_CallbackData& call) {
     if (!is_closed_.load(std::memory_order_relaxed) || call.callbackSite != CUPTI_API_ENTER) return;
     if (!call.functionName || !strstr(call.functionName, "Launch")) return;
-    has_arrival_ = true;
-    wait_until([&] { return !is_closed_; }, kLongestHeld);
-  }
-
- private:
-  static constexpr std::chrono::milliseconds kLongestLaunch{100}, kForOtherThreads{2},
-      kLongestHeld{1000};
-
-  template <class Condition>
-  static void wait_until(Condition is_met, std::chrono::milliseconds patience) {
-    auto deadline = std::chrono::steady_clock::now() + patience;
-    while (!is_met() && std::chrono::steady_clock::now() < deadline) {
+    auto deadline = std::chrono::steady_clock::now() + kLongestHeld;
+    while (is_closed_ && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   }
 
-  std::atomic<bool> is_closed_{false}, has_arrival_{false};
+ private:
+  static constexpr std::chrono::milliseconds kLongestLaunch{100}, kLongestHeld{1000};
+
+  std::atomic<bool> is_closed_{false};
 };
 
 }  // namespace wavetap::cuda

@@ -30,3 +30,11 @@ def test_it_stays_once_a_graph_was_traced(stand_in, tmp_path):
         assert program.do("launch a", "finalisation_count") == 0
         program.finish()
     assert recording.counts("kernels") == {"node": 1}
+
+
+def test_it_stays_once_a_graph_was_made_while_tracing(stand_in, tmp_path):
+    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+    with Driven(tmp_path, command, ["--on-demand"]) as program:
+        attach_during(program, "first", ["launch a", "begin_capture", "queue_node", "end_capture"])
+        assert program.do("launch a", "finalisation_count") == 0
+        program.finish()

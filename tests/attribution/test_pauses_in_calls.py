@@ -24,8 +24,9 @@ def test_later_launches_keep_their_own_calls(options, stand_in, tmp_path):
     assert recording.rows(LINKS) == [(3, 3)]
 
 
-def test_the_first_pause_waits_for_another_threads_launch(stand_in, tmp_path):
-    given = "keep_launching profiler_stop\nprofiler_start\nlaunch a b c"
+@pytest.mark.parametrize("company", ["", "crowded"])
+def test_the_first_pause_waits_for_other_threads_launches(company, stand_in, tmp_path):
+    given = f"keep_launching profiler_stop {company}\nprofiler_start\nlaunch a b c"
     recording = record(tmp_path, *command(stand_in), input=given)
     assert recording.counts("kernels", where="name <> 'slow'") == {"a": 1, "b": 1, "c": 1}
 

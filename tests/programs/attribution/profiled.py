@@ -13,6 +13,13 @@ if os.environ.get("GUEST_COMES_LATE"):
 if sys.argv[2:]:
     guest = ctypes.CDLL(sys.argv[2])
     guest.stop.restype = ctypes.c_char_p
+
+
+def launch_beside(thread, microseconds=1000):
+    while thread.is_alive():
+        gpu.launch_into_a_full_queue(ctypes.c_long(microseconds))
+
+
 gpu.get_device()
 print(os.getpid(), flush=True)
 for line in sys.stdin:
@@ -29,9 +36,10 @@ for line in sys.stdin:
         gpu.wait_for(ctypes.c_long(400_000))
     elif command == "keep_launching":  # Likewise.
         other = threading.Timer(0.03, getattr(gpu, names[0]))
-        other.start()
-        while other.is_alive():
-            gpu.launch_into_a_full_queue(ctypes.c_long(20_000))
+        threads = [threading.Thread(target=launch_beside, args=[other])] * ("crowded" in names)
+        for thread in [other, *threads]:
+            thread.start()
+        launch_beside(other, 80_000 if threads else 20_000)
     elif command == "queue_node":
         gpu.launch(b"node")
     elif command == "replay":
