@@ -163,7 +163,9 @@ def _devices(
         if cause := distortions.get(key[0]):
             device.idle, device.shared = _with_one_cause(device.idle, cause), []
         else:
-            device.latency, device.sampled = latencies.get(key), sampled.get(key, {})
+            device.sampled = sampled.get(key, {})
+        if cause != "measuring":
+            device.latency = latencies.get(key)
         devices.setdefault(key[0], []).append(device)
     return devices
 
