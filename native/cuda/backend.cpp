@@ -385,6 +385,8 @@ bool begin() {
   if (!is_early) self.teardown.follow_captures(self.subscriber);
   whole_graphs::start(cupti);
   describe_resources(cupti);
+  // A context that is there already spares the detach its gate.
+  if (!is_early) self.records.store_withheld();
   attribution::start();
   self.heard = Heard::kUnknown;
   self.has_begun = true;

@@ -38,3 +38,12 @@ def test_it_stays_once_a_graph_was_made_while_tracing(stand_in, tmp_path):
         attach_during(program, "first", ["launch a", "begin_capture", "queue_node", "end_capture"])
         assert program.do("launch a", "finalisation_count") == 0
         program.finish()
+
+
+def test_a_detach_holds_no_launch_back(stand_in, tmp_path):
+    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+    with Driven(tmp_path, command, ["--on-demand"]) as program:
+        recording = attach_during(program, "first", ["launch a"], "--python-stacks=false")
+        assert program.do("gated_pauses") == 0
+        program.finish()
+    assert recording.counts("kernels") == {"a": 1}

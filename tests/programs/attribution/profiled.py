@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-QUESTIONS = ("stop", "traces_anything", "hears_launches", "finalisation_count")
+QUESTIONS = ("stop", "traces_anything", "hears_launches", "gated_pauses", "finalisation_count")
 gpu = ctypes.CDLL(sys.argv[1])
 if os.environ.get("GUEST_COMES_LATE"):
     gpu.get_device()

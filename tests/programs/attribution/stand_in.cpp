@@ -27,6 +27,7 @@ union Record {
   CUpti_ActivityMemcpyPtoP4 copy;
   CUpti_ActivityExternalCorrelation link;
   CUpti_ActivityGraphTrace replay;
+  CUpti_ActivityContext context;
   char as_long_as_the_newest[256];
 };
 enum Call : CUpti_CallbackId {
@@ -97,7 +98,7 @@ std::atomic<bool> calls_back[2][2048], traces_call[2048], traces[128];
 std::atomic<uint32_t> last_correlation;
 thread_local std::vector<uint64_t> external_ids;
 thread_local bool is_thread_lost;
-std::atomic<int> kernel_pauses;
+std::atomic<int> kernel_pauses, pauses_that_heard_launches;
 auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
@@ -202,7 +203,9 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
 void switch_kind(CUpti_ActivityKind kind, bool on) {
   // The real one may wait for the GPU, which ends a capture.
   if (is_capturing) abort();
-  kernel_pauses += kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
+  bool is_pause = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
+  kernel_pauses += is_pause;
+  pauses_that_heard_launches += is_pause && calls_back[0][kLaunch];
   traces[kind] = on;
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
@@ -259,6 +262,13 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   *handle = CUpti_SubscriberHandle(&subscriber);
   subscriber = callback;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
+  std::lock_guard lock(mutex);
+  switch_kind(kind, true);
+  if (Record record{}; kind == CUPTI_ACTIVITY_KIND_CONTEXT) record.context = {kind, 1}, add(record);
   return CUPTI_SUCCESS;
 }
 
@@ -448,5 +458,6 @@ int traces_anything() {
   return traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] || traces_call[kLaunch] ||
          traces_call[kOther];
 }
+int gated_pauses() { return pauses_that_heard_launches; }
 int finalisation_count() { return finalisations; }
 }
