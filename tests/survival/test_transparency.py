@@ -75,11 +75,14 @@ def test_inside_a_shell(outer, command, status, tmp_path):
 
 
 ON_A_TERMINAL = """
-import os, signal, sys
+import os, select, signal, sys
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupt " + b"handled"))
 signal.signal(signal.SIGTSTP, getattr(signal, sys.argv[1]))
 is_ours = all(map(os.isatty, (0, 1, 2))) and os.tcgetpgrp(0) == os.getpgrp()
 print("foreground", is_ours, flush=True)
+# Python would not handle a signal that came just before a read until that returned.
+while not select.select([0], [], [], 0.1)[0]:
+    pass
 for line in sys.stdin:
     print("read", line, flush=True)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
