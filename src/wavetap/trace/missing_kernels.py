@@ -23,10 +23,13 @@ class MissingKernels:
 
 def missing_kernels(store: Store) -> dict[int, MissingKernels]:
     """By process."""
+    if not store.has_table("unanswered"):
+        query = _launches_without_kernels(store)
+        store.database.execute(f"CREATE TABLE raw.unanswered AS {query}")
     kernels = store.counts("kernels")
     found: dict[int, MissingKernels] = defaultdict(MissingKernels)
     for process, *circumstances, count, in_gaps, first_ns in store.rows(
-        _launches_without_kernels(store)
+        "FROM raw.unanswered ORDER BY ALL"
     ):
         may_be_in_graph, was_refused, never_resumed, may_be_refused = circumstances
         outcome = store.completeness.outcomes.get(process, Outcome())
@@ -113,4 +116,4 @@ def _launches_without_kernels(store: Store) -> str:
         ASOF LEFT JOIN answered a
             ON a.process = u.process AND a.tid = u.tid AND u.start_ns <= a.start_ns
         WHERE c.is_on IS NOT TRUE AND (a.start_ns < u.end_ns) IS NOT TRUE
-        GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4"""
+        GROUP BY 1, 2, 3, 4"""

@@ -37,7 +37,7 @@ class RunReader:
     open_files: Opener
     step_name: str | None
     kept_steps: Mapping[str, range]
-    looks_for_gaps: bool  # That takes a pass over the launches.
+    looks_for_gaps: bool  # Whether missing kernels make a run incomplete.
 
     def runs_in(self, path: Path) -> list[MeasuredRun]:
         """Each recording or trace file is a run, except that different ranks make one together.
