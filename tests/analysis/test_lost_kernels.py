@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.analyses import table_rows
 from support.commands import wavetap
 from support.simulated_programs import Program
 
@@ -30,16 +31,12 @@ def training(directory, is_lost, loading=4_000):
     return program.write(directory, 1), len(lost)
 
 
-def rows(capture, table):
-    return json.loads(wavetap("analyze", capture, "--table", table, "--format", "json").stdout)
-
-
 def test_a_thread_without_its_kernels_gets_nothing_blamed(tmp_path):
     capture, count = training(tmp_path, lambda name, place: name == "gemm_gradient" and place > 0.2)
     result = wavetap("analyze", capture)
     assert result.stdout.startswith("No findings about time: the trace lacks many kernels")
     assert f"launches with no GPU record (see wavetap check): {count}\n" in result.stderr
-    assert {row["cause"] for row in rows(capture, "idle")} == {"lost"}
+    assert {row["cause"] for row in table_rows(capture, "idle")} == {"lost"}
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,18 @@
 """Where the profiler runs kernels one at a time, the gaps are its own."""
 
-import json
-
 import pytest
-from support.analyses import analysis_of
+from support.analyses import analysis_of, table_rows
 from support.commands import CORPUS, needs_corpus, wavetap
 from support.cuda_runs import saved_run
-
-
-def rows(capture, table):
-    return json.loads(wavetap("analyze", capture, "--table", table, "--format", "json").stdout)
 
 
 @pytest.mark.parametrize("name", ["pmc_mixture", "pc_slow_line"])
 @pytest.mark.soak_after(1)
 def test_the_host_is_not_blamed(name, tmp_path):
     capture = saved_run(name, tmp_path).capture
-    (idle,), (breakdown,) = rows(capture, "idle"), rows(capture, "breakdown")
+    (idle,), (breakdown,) = table_rows(capture, "idle"), table_rows(capture, "breakdown")
     assert (idle["cause"], idle["idle_ns"]) == ("measuring", breakdown["idle_ns"])
-    assert rows(capture, "latency") == []
+    assert table_rows(capture, "latency") == []
     assert wavetap("analyze", capture).stdout.startswith("No findings about time: the profiler")
 
 
@@ -29,6 +23,6 @@ def test_streaming_counters_holds_nothing_up_on_nvidia(tmp_path):
 
 @needs_corpus
 def test_nor_is_it_blamed_in_rocprofv3s_files():
-    assert {row["cause"] for row in rows(CORPUS / "rocprofv3-csv/mi355-lds-counters", "idle")} == {
-        "measuring"
-    }
+    assert {
+        row["cause"] for row in table_rows(CORPUS / "rocprofv3-csv/mi355-lds-counters", "idle")
+    } == {"measuring"}

@@ -9,9 +9,13 @@ from support.driven import Driven, attach_during
 TRY = ["sleep 0.25", "wait_for_stream", "finalisation_count"]
 
 
+@pytest.fixture
+def command(stand_in):
+    return [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+
+
 @pytest.mark.soak
-def test_a_wait_for_a_stream_removes_it_once_nothing_runs_or_is_captured(stand_in, tmp_path):
-    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+def test_a_wait_for_a_stream_removes_it_once_nothing_runs_or_is_captured(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
         attach_during(program, "first", ["launch a", "sleep 2"])
         assert program.do("hold_up", *TRY) == 0
@@ -22,8 +26,7 @@ def test_a_wait_for_a_stream_removes_it_once_nothing_runs_or_is_captured(stand_i
     assert second.counts("kernels") == {"b": 1}
 
 
-def test_it_stays_once_a_graph_was_traced(stand_in, tmp_path):
-    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+def test_it_stays_once_a_graph_was_traced(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
         program.do("begin_capture", "queue_node", "end_capture")
         recording = attach_during(program, "first", ["replay"])
@@ -32,16 +35,14 @@ def test_it_stays_once_a_graph_was_traced(stand_in, tmp_path):
     assert recording.counts("kernels") == {"node": 1}
 
 
-def test_it_stays_once_a_graph_was_made_while_tracing(stand_in, tmp_path):
-    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+def test_it_stays_once_a_graph_was_made_while_tracing(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
         attach_during(program, "first", ["launch a", "begin_capture", "queue_node", "end_capture"])
         assert program.do("launch a", "finalisation_count") == 0
         program.finish()
 
 
-def test_a_detach_holds_no_launch_back(stand_in, tmp_path):
-    command = [sys.executable, "-S", PROGRAMS / "attribution/profiled.py", stand_in]
+def test_a_detach_holds_no_launch_back(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
         recording = attach_during(program, "first", ["launch a"], "--python-stacks=false")
         assert program.do("gated_pauses") == 0

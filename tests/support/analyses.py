@@ -1,7 +1,9 @@
 """Analysing in this process, which spares the start of a command."""
 
+import json
 from contextlib import closing
 
+from support.commands import wavetap
 from wavetap.analysis.analyze import analyze
 from wavetap.readers import read_inputs
 
@@ -18,3 +20,8 @@ def by_pid(analysis):
 def idle_by_cause(device):
     causes = {row.cause for row in device.idle}
     return {cause: sum(r.idle_ns for r in device.idle if r.cause == cause) for cause in causes}
+
+
+def table_rows(capture, table):
+    """Through the command line."""
+    return json.loads(wavetap("analyze", capture, "--table", table, "--format", "json").stdout)
