@@ -49,3 +49,11 @@ def test_losses_that_leave_the_gaps_right_get_only_a_notice(is_lost, tmp_path):
     result = wavetap("analyze", capture, "--format", "json")
     assert json.loads(result.stdout)[0]["kind"] == "data_loading"
     assert result.stderr == f"wavetap: launches with no GPU record (see wavetap check): {count}\n"
+
+
+def test_a_diff_says_that_the_side_which_looks_faster_lacks_kernels(tmp_path):
+    whole, _ = training(tmp_path / "whole", lambda *_: False)
+    lossy, count = training(tmp_path / "lossy", lambda name, _: name == "gemm_gradient")
+    told = wavetap("diff", whole, lossy).stderr
+    assert f"incomplete (see wavetap check): launches with no GPU record: {count}\n" in told
+    assert "incomplete" not in wavetap("diff", whole, whole).stderr

@@ -57,7 +57,7 @@ def _read_sides(
         own.inputs, own.is_selection_spread = files, not arguments.to
         return open_inputs(own)
 
-    reader = RunReader(open_files, arguments.step, kept, arguments.fail_above is not None)
+    reader = RunReader(open_files, arguments.step, kept)
     if arguments.to:
         return [
             [reader.whole_run(Path(name)) for name in dict.fromkeys(side)]
@@ -92,10 +92,9 @@ def run(arguments: argparse.Namespace) -> int:
     for line in caveats(base, new, comparison):
         tell(line)
     if (limit := arguments.fail_above) is None:
+        # Other faults are told as they are read.
         absent = (fault for run in [*base, *new] for fault in run.faults if MISSING in fault)
-        tell_notices(
-            [*absent, *mismatches(base, new, comparison)]
-        )  # Other faults are told as read.
+        tell_notices([*absent, *mismatches(base, new, comparison)])
         return 0
     regressions, obstacles = judge(base, new, comparison, limit)
     if obstacles:

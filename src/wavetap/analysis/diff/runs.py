@@ -37,7 +37,6 @@ class RunReader:
     open_files: Opener
     step_name: str | None
     kept_steps: Mapping[str, range]
-    looks_for_gaps: bool  # Whether missing kernels make a run incomplete.
 
     def runs_in(self, path: Path) -> list[MeasuredRun]:
         """Each recording or trace file is a run, except that different ranks make one together.
@@ -99,12 +98,10 @@ class RunReader:
     def _part(self, store: Store, path: Path, step_name: str | None) -> MeasuredRun:
         run = measure(store, step_name, self.kept_steps)
         withdraw_missing_ranks(store)  # The run may have them in other files.
-        run.members, faults = members_of(store), store.completeness.faults()
-        if self.looks_for_gaps and (
-            count := sum(own.count for own in missing_kernels(store).values())
-        ):
-            faults.append(f"{NO_GPU_RECORD}: {count:,}")
-        run.faults = [f"{path} is incomplete: {fault}" for fault in faults]
+        if count := sum(own.count for own in missing_kernels(store).values()):
+            store.report(Remark(f"{NO_GPU_RECORD}: {count:,}"))
+        run.members = members_of(store)
+        run.faults = [f"{path} is incomplete: {fault}" for fault in store.completeness.faults()]
         outcomes = store.completeness.outcomes.values()
         run.failure_status = max((own.exit_status or 0 for own in outcomes), default=0)
         return run
