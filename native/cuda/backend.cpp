@@ -13,11 +13,10 @@
 #include "core/capture_file.h"
 #include "core/recording_switch.h"
 #include "core/settings.h"
-#include "core/text.h"
-#include "core/work_calls.h"
 #include "cuda/dispatches.h"
 #include "cuda/graph_calls.h"
 #include "cuda/hardware.h"
+#include "cuda/heard_calls.h"
 #include "cuda/idleness.h"
 #include "cuda/launch_gate.h"
 #include "cuda/managed_memory.h"
@@ -45,9 +44,6 @@ constexpr struct {
 // These describe the work, and stay on during a pause.
 constexpr CUpti_ActivityKind kDescriptionKinds[] = {
     CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM};
-
-// The calls for which we ask CUPTI to call back, to take their stacks and to follow graphs.
-enum class Heard { kUnknown, kNothing, kReplays, kWaits, kAll };
 
 struct Backend {
   explicit Backend(const Cupti& library) : cupti(library) {}
@@ -102,34 +98,13 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 
 Heard wanted_calls(const Backend& self) {
   // Only a call that has always been heard can lose its hook again, which makes a pause free.
-  if (self.is_priming || self.is_gating) return Heard::kAll;
-  if (!self.tracing) return attribution::graphs::is_capturing() ? Heard::kAll : Heard::kNothing;
-  return !attribution::wants_stacks   ? Heard::kReplays
-         : attribution::bursts::is_on ? Heard::kAll
-                                      : Heard::kWaits;
+  return self.is_priming || self.is_gating ? Heard::kAll : needed_calls(self.tracing);
 }
 
-// Activity records arrive later, on another thread. A stack has to be taken during the call.
 void hear_work_calls(Backend& self) {
-  using attribution::graphs::Step;
   Heard wanted = wanted_calls(self);
   if (self.heard.exchange(wanted) == wanted) return;
-  for (auto [domain, table] : {std::pair(CUPTI_CB_DOMAIN_RUNTIME_API, &self.calls.load()->runtime),
-                               std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &self.calls.load()->driver)}) {
-    for (CUpti_CallbackId id = 1; id < kMostCalls; ++id) {
-      const char* name = table->name(id);
-      Step step = table->graph_step(id);
-      bool is_work = name && work_started_by(name) && !ends_with(name, "MemAllocManaged");
-      if (step == Step::kNone && (!is_work || Teardown::follows(name))) continue;
-      // Counters and samples are taken around these.
-      if (self.hardware && domain == CUPTI_CB_DOMAIN_DRIVER_API && is_launch(id)) continue;
-      Heard least = step == Step::kReplay                  ? Heard::kReplays
-                    : step != Step::kNone                  ? Heard::kNothing
-                    : attribution::is_only_in_bursts(name) ? Heard::kAll
-                                                           : Heard::kWaits;
-      self.cupti.cuptiEnableCallback(wanted >= least, self.subscriber, domain, id);
-    }
-  }
+  hear_calls(self.cupti, self.subscriber, *self.calls, wanted, self.hardware);
 }
 
 void renew_heard_calls() {
