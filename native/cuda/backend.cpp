@@ -18,32 +18,22 @@
 #include "cuda/hardware.h"
 #include "cuda/heard_calls.h"
 #include "cuda/idleness.h"
-#include "cuda/launch_gate.h"
 #include "cuda/managed_memory.h"
 #include "cuda/records.h"
 #include "cuda/sharing.h"
 #include "cuda/stack_sizes.h"
 #include "cuda/teardown.h"
 #include "cuda/whole_graphs.h"
+#include "cuda/work_tracing.h"
 
 namespace wavetap::cuda {
 namespace {
 
-constexpr struct {
-  const char* domain;
-  CUpti_ActivityKind kind;
-} kWorkKinds[] = {
-    {"memory_copy", CUPTI_ACTIVITY_KIND_MEMCPY},
-    {"memory_copy", CUPTI_ACTIVITY_KIND_MEMCPY2},
-    {"memory_copy", CUPTI_ACTIVITY_KIND_MEMSET},
-    {"memory_allocation", CUPTI_ACTIVITY_KIND_MEMORY2},
-    // Not by default: it makes CUPTI intercept every call, which took 200 ns each.
-    {"hip_event", CUPTI_ACTIVITY_KIND_SYNCHRONIZATION},
-    {"kernel", CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL},  // Last, as it may wait for the gate.
-};
 // These describe the work, and stay on during a pause.
 constexpr CUpti_ActivityKind kDescriptionKinds[] = {
     CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM};
+
+void hear_work_calls();
 
 struct Backend {
   explicit Backend(const Cupti& library) : cupti(library) {}
@@ -52,8 +42,7 @@ struct Backend {
   const pid_t owner = getpid();
   Records records{cupti};
   Teardown teardown{cupti};
-  LaunchGate gate;
-  std::atomic<bool> needs_gate{false}, is_gating{false};
+  WorkTracing work{cupti, hear_work_calls};
   CUpti_SubscriberHandle subscriber = nullptr;
   // Both are of this recording, and never freed, since a callback may still be in them.
   std::atomic<const CallTables*> calls{nullptr};
@@ -98,10 +87,11 @@ void CUPTIAPI drain_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t 
 
 Heard wanted_calls(const Backend& self) {
   // Only a call that has always been heard can lose its hook again, which makes a pause free.
-  return self.is_priming || self.is_gating ? Heard::kAll : needed_calls(self.tracing);
+  return self.is_priming || self.work.gate.is_counting() ? Heard::kAll : needed_calls(self.tracing);
 }
 
-void hear_work_calls(Backend& self) {
+void hear_work_calls() {
+  Backend& self = *backend;
   Heard wanted = wanted_calls(self);
   if (self.heard.exchange(wanted) == wanted) return;
   hear_calls(self.cupti, self.subscriber, *self.calls, wanted, self.hardware);
@@ -109,8 +99,22 @@ void hear_work_calls(Backend& self) {
 
 void renew_heard_calls() {
   if (Backend& self = *backend; self.heard != wanted_calls(self)) {
-    recording_switch::with_lock([] { hear_work_calls(*backend); });
+    recording_switch::with_lock(hear_work_calls);
   }
+}
+
+void retry_pause() {
+  recording_switch::with_lock([] {
+    if (WorkTracing& work = backend.load()->work; work.is_pause_put_off()) work.pause();
+  });
+}
+
+void pass_gate(Backend& self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+               CUpti_ApiCallbackSite site) {
+  WorkGate& gate = self.work.gate;
+  if (!gate.is_counting() || !self.calls.load()->of(domain).launches_or_copies(id)) return;
+  gate.on_call(domain, site);
+  if (site == CUPTI_API_EXIT && self.work.is_pause_put_off() && gate.is_empty()) retry_pause();
 }
 
 void trace_managed_memory() {
@@ -155,7 +159,9 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
     if (module && module->pCubin) note_stack_sizes({module->pCubin, module->cubinSize});
   }
   bool is_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
-  if (is_call) backend.load()->gate.on_call(*static_cast<const CUpti_CallbackData*>(data));
+  if (is_call) {
+    pass_gate(*backend, domain, id, static_cast<const CUpti_CallbackData*>(data)->callbackSite);
+  }
   if (Hardware* hardware = backend.load()->hardware) hardware->on_callback(domain, id, data);
   if (!is_call) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
@@ -193,17 +199,13 @@ void complete_records() {
 void flush() {
   Backend& self = *backend;
   attribution::bursts::pace();
+  if (self.work.is_pause_put_off()) retry_pause();
   renew_heard_calls();
   sharing::release_unused_hooks();
   self.cupti.cuptiActivityFlushAll(0);
   self.records.store_withheld();
   if (Hardware* hardware = self.hardware) hardware->flush(complete_records);
   if (self.is_priming && self.records.has_seen_call) recording_switch::tell_listener();
-}
-
-CUpti_ActivityKind adapted(CUpti_ActivityKind kind) {
-  Hardware* hardware = backend.load()->hardware;
-  return hardware && kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? hardware->kernel_kind() : kind;
 }
 
 // CUPTI's metric library registers exit handlers as it loads and as it first works. They would run
@@ -221,56 +223,30 @@ void end_hardware_first_at_exit() {
 void after_profiler_use() {
   end_hardware_first_at_exit();
   // Starting any of CUPTI's profilers has been seen to switch its tracing off.
-  recording_switch::with_lock([] {
-    Backend& self = *backend;
-    for (const auto& [domain, kind] : kWorkKinds) {
-      if (self.tracing && settings().wants(domain)) self.cupti.cuptiActivityEnable(adapted(kind));
-    }
-  });
-}
-
-CUptiResult switch_work(Backend& self, CUpti_ActivityKind kind, bool on) {
-  bool is_of_kernels = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  if (on && is_of_kernels && !self.records.has_seen_context) self.needs_gate = true;
-  if (on) return self.cupti.cuptiActivityEnable(adapted(kind));
-  if (is_of_kernels && self.needs_gate) {
-    self.is_gating = true;
-    hear_work_calls(self);
-    self.gate.close();
-    self.needs_gate = sharing::is_guest_tracing();  // It keeps the tracing on, for now.
-  }
-  CUptiResult result = self.cupti.cuptiActivityDisable(adapted(kind));
-  self.gate.open();
-  self.is_gating = false;
-  return result;
+  recording_switch::with_lock([] { backend.load()->work.restore(); });
 }
 
 void set_tracing(bool on) {
   Backend& self = *backend;
   attribution::bursts::set_paused(!on);
-  if (Hardware* hardware = self.hardware) hardware->set_recording(on);
+  Hardware* hardware = self.hardware;
+  if (hardware) hardware->set_recording(on);
   if (self.is_priming && (on || self.records.has_seen_call)) {
     self.is_priming = false;
     self.tracing = !on;
   }
   self.records.pauses.note(on);
   bool is_change = self.tracing.exchange(on) != on;
-  // Calls are heard before their records begin, and after they end. See call_hooks.h.
-  if (on || !is_change) hear_work_calls(self);
-  if (!is_change) return;
+  if (!is_change) return hear_work_calls();
   trace_managed_memory();
-  auto check = [&](const std::string& what, CUptiResult result) {
-    if (on && result != CUPTI_SUCCESS) {
-      notice(what + " not recorded: CUPTI answered " + self.cupti.describe(result) + ".");
-    }
-  };
-  for (const auto& [domain, kind] : kWorkKinds) {
-    if (!settings().wants(domain)) continue;
-    check(std::string("some ") + domain + " events are", switch_work(self, kind, on));
-  }
-  check("CUDA runtime calls are", self.calls.load()->runtime.set_enabled(on));
-  check("CUDA driver calls are", self.calls.load()->driver.set_enabled(on));
-  hear_work_calls(self);
+  // Calls are heard before their records begin, and after they end. See call_hooks.h.
+  on ? self.work.start(hardware ? hardware->kernel_kind() : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+     : self.work.pause();
+  CUptiResult of_runtime = self.calls.load()->runtime.set_enabled(on);
+  CUptiResult of_driver = self.calls.load()->driver.set_enabled(on);
+  if (on) self.cupti.tell_if_not_recorded("CUDA runtime calls are", of_runtime);
+  if (on) self.cupti.tell_if_not_recorded("CUDA driver calls are", of_driver);
+  hear_work_calls();
 }
 
 void explain_refusal(const Cupti& cupti, CUptiResult result) {
@@ -350,18 +326,18 @@ bool begin() {
   }
   bool is_early = !attachment::is_possible();
   self.records.start(self.calls = new CallTables(cupti, is_early));
-  if (is_early && !(recording_switch::now() & recording_switch::kOn)) {
+  bool starts_paused = !(recording_switch::now() & recording_switch::kOn);
+  self.work.begin_recording(!is_early || starts_paused || !settings().schedule.is_always());
+  if (is_early && starts_paused) {
     self.records.pauses.note(false);
     self.is_priming = true;
-    hear_work_calls(self);
+    hear_work_calls();
     self.calls.load()->runtime.set_enabled(true);
     self.calls.load()->driver.set_enabled(true);
   }
   if (!is_early) self.teardown.follow_captures(self.subscriber);
   whole_graphs::start(cupti);
   describe_resources(cupti);
-  // A context that is there already spares the detach its gate.
-  if (!is_early) self.records.store_withheld();
   attribution::start();
   self.heard = Heard::kUnknown;
   self.has_begun = true;
@@ -397,12 +373,16 @@ void end(bool at_exit) {
     self.has_begun = false;
     attribution::stop();
     for (CUpti_ActivityKind kind : kDescriptionKinds) self.cupti.cuptiActivityDisable(kind);
-    wait_for_last_work([] { return flush(), backend.load()->records.buffers.lent().empty(); });
+    wait_for_last_work([] {
+      flush();
+      return backend.load()->records.buffers.lent().empty() &&
+             !backend.load()->work.is_pause_put_off();
+    });
+    recording_switch::with_lock([] { backend.load()->work.stop(); });
   }
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.
-    self.needs_gate = false;
-    recording_switch::with_lock([] { set_tracing(false); });
+    recording_switch::with_lock([] { backend.load()->work.stop(), set_tracing(false); });
     whole_graphs::stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

@@ -28,12 +28,15 @@ class CallTable {
   attribution::graphs::Step graph_step(CUpti_CallbackId id) const {
     return id < calls_.size() ? calls_[id].graph_step : attribution::graphs::Step::kNone;
   }
+  bool launches_or_copies(CUpti_CallbackId id) const {
+    return id < calls_.size() && calls_[id].launches_or_copies;
+  }
   const Scope* scope() const { return &scope_; }
 
  private:
   struct Call {
     std::string name;
-    bool wanted = false;
+    bool wanted = false, launches_or_copies = false;
     attribution::graphs::Step graph_step{};
   };
 
@@ -49,6 +52,10 @@ struct CallTables {
   CallTables(const Cupti& cupti, bool is_early)
       : runtime(cupti, CUPTI_CB_DOMAIN_RUNTIME_API, is_early),
         driver(cupti, CUPTI_CB_DOMAIN_DRIVER_API, is_early) {}
+  const CallTable& of(CUpti_CallbackDomain domain) const {
+    return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? runtime : driver;
+  }
+
   const CallTable runtime, driver;
 };
 

@@ -82,6 +82,10 @@ int driver_version() {
   return version;
 }
 
+void Cupti::tell_if_not_recorded(const std::string& subject, CUptiResult result) const {
+  if (result) notice(subject + " not recorded: CUPTI answered " + describe(result) + ".");
+}
+
 std::optional<Cupti> open_cupti() {
   for (const std::string& path : candidates()) {
     if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL)) return bind(library, path);

@@ -55,6 +55,8 @@ struct Cupti {
   uint32_t version = 0;
 
   std::string describe(CUptiResult result) const;
+  // `subject` ends in its verb, as "calls are" does.
+  void tell_if_not_recorded(const std::string& subject, CUptiResult result) const;
 };
 
 // On failure, has told the user what to do.

@@ -21,10 +21,6 @@ __thread struct {
   uint64_t start_ns;  // 0 unless we record it.
 } outer;
 
-const CallTable& table_of(const CallTables& calls, CUpti_CallbackDomain domain) {
-  return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? calls.runtime : calls.driver;
-}
-
 }  // namespace
 
 uint64_t enter_call(const CallTables& calls, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -32,7 +28,7 @@ uint64_t enter_call(const CallTables& calls, CUpti_CallbackDomain domain, CUpti_
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API && outer.table && outer.given_id == call.correlationId) {
     return outer.recorded_id;
   }
-  const CallTable& table = table_of(calls, domain);
+  const CallTable& table = calls.of(domain);
   graphs::Step step = table.graph_step(id);
   bool is_ours = !is_traced && (step == graphs::Step::kBegin || graphs::is_capturing());
   outer.table = nullptr;
@@ -45,7 +41,7 @@ uint64_t enter_call(const CallTables& calls, CUpti_CallbackDomain domain, CUpti_
 
 bool leave_call(const CallTables& calls, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                 const CUpti_CallbackData& call) {
-  const CallTable& table = table_of(calls, domain);
+  const CallTable& table = calls.of(domain);
   if (outer.table != &table || outer.given_id != call.correlationId) return false;
   outer.table = nullptr;
   // Every call that we hear returns a status.

@@ -52,7 +52,6 @@ void Records::store(const CUpti_Activity& record, const Progress& progress, Seen
   if (progress.is_in_graph) has_seen_graph = true;
   if (record.kind == CUPTI_ACTIVITY_KIND_CONTEXT) {
     contexts_.insert(reinterpret_cast<const CUpti_ActivityContext&>(record).contextId);
-    has_seen_context = true;
   }
   if (!seen.fingerprint && was_unasked(record, progress)) return;
   uint64_t fingerprint = fingerprint_of(progress);

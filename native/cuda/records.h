@@ -36,7 +36,7 @@ class Records {
 
   BufferPool buffers;
   Pauses pauses;
-  std::atomic<bool> has_seen_call{false}, has_seen_context{false}, has_seen_graph{false};
+  std::atomic<bool> has_seen_call{false}, has_seen_graph{false};
 
  private:
   struct Seen {

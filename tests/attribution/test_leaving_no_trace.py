@@ -42,9 +42,9 @@ def test_it_stays_once_a_graph_was_made_while_tracing(command, tmp_path):
         program.finish()
 
 
-def test_a_detach_holds_no_launch_back(command, tmp_path):
+def test_a_thread_that_launches_through_a_detach_is_in_the_next_recording(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
-        recording = attach_during(program, "first", ["launch a"], "--python-stacks=false")
-        assert program.do("gated_pauses") == 0
+        attach_during(program, "first", ["launch_in_background", "sleep 0.05"])
+        second = attach_during(program, "second", ["sleep 0.05"])
         program.finish()
-    assert recording.counts("kernels") == {"a": 1}
+    assert second.counts("kernels").keys() == {"slow"}

@@ -24,11 +24,18 @@ def test_later_launches_keep_their_own_calls(options, stand_in, tmp_path):
     assert recording.rows(LINKS) == [(3, 3)]
 
 
+@pytest.mark.parametrize("earlier", ["", "profiler_stop\nprofiler_start\n"], ids=["first", "later"])
 @pytest.mark.parametrize("company", ["", "crowded"])
-def test_the_first_pause_waits_for_other_threads_launches(company, stand_in, tmp_path):
+def test_a_pause_waits_for_other_threads_launches(company, earlier, stand_in, tmp_path):
     given = f"keep_launching profiler_stop {company}\nprofiler_start\nlaunch a b c"
-    recording = record(tmp_path, *command(stand_in), input=given)
+    recording = record(tmp_path, *command(stand_in), input=earlier + given)
     assert recording.counts("kernels", where="name <> 'slow'") == {"a": 1, "b": 1, "c": 1}
+
+
+def test_a_pause_during_a_blocked_launch_takes_hold_as_that_ends(stand_in, tmp_path):
+    given = "profiler_start\nblock profiler_stop\nlaunch a\nprofiler_start\nlaunch b"
+    recording = record(tmp_path, *command(stand_in), options=["--selected-regions"], input=given)
+    assert recording.counts("kernels") == {"slow": 1, "b": 1}
 
 
 def test_a_stop_that_does_not_reach_the_driver_pauses(stand_in, tmp_path):

@@ -39,6 +39,16 @@ def test_a_pause_during_another_threads_call_spares_its_later_calls(words, optio
     assert recording.rows(found) == [(1000, 1000)], recording.stderr
 
 
+@pytest.mark.parametrize("work", ["kernel", "driver", "graph", "copy", "memset"])
+def test_busy_threads_keep_their_work_through_a_hundred_pauses(work, tmp_path):
+    program, source = tmp_path / "paused", PROGRAMS / "cuda/paused_again_and_again.cu"
+    run("nvcc", "-arch=native", source, "-o", program)
+    recording = record(tmp_path, program, work)
+    table = {"copy": "memory_copies", "memset": "memsets"}.get(work, "kernels")
+    size = "grid_x" if table == "kernels" else "bytes"
+    assert recording.rows(f"SELECT count(*) FROM {table} WHERE {size} = 2") == [(1000,)]
+
+
 def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):
     with Driven(tmp_path, [sys.executable, SERVING, "server"]) as server:
         for name, total in [("first", 2050), ("second", 4100)]:

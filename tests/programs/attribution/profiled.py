@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-QUESTIONS = ("stop", "traces_anything", "hears_launches", "gated_pauses", "finalisation_count")
+QUESTIONS = ("stop", "traces_anything", "hears_launches", "finalisation_count")
 gpu = ctypes.CDLL(sys.argv[1])
 if os.environ.get("GUEST_COMES_LATE"):
     gpu.get_device()
@@ -40,6 +40,11 @@ for line in sys.stdin:
         for thread in [other, *threads]:
             thread.start()
         launch_beside(other, 80_000 if threads else 20_000)
+    elif command == "block":  # Likewise.
+        threading.Timer(0.1, getattr(gpu, names[0])).start()
+        gpu.launch_into_a_full_queue(ctypes.c_long(450_000))
+    elif command == "launch_in_background":
+        threading.Thread(target=launch_beside, args=[threading.main_thread()]).start()
     elif command == "queue_node":
         gpu.launch(b"node")
     elif command == "replay":

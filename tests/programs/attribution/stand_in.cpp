@@ -5,7 +5,7 @@
 // CUPTI, there is one subscriber, one clock and one owner of the buffers, a record is made only if
 // its kind is on at the call, calls have no ids while nothing is traced, and only a forced flush
 // returns work that has not ended, which loses its times. If a call is no longer hooked on its way
-// out, its thread keeps that id for good. If the tracing of kernels first goes off during a launch,
+// out, its thread keeps that id for good. If the tracing of kernels goes off during a launch,
 // no later kernel of that thread is reported.
 #include <cupti.h>
 #include <dlfcn.h>
@@ -98,7 +98,7 @@ std::atomic<bool> calls_back[2][2048], traces_call[2048], traces[128];
 std::atomic<uint32_t> last_correlation;
 thread_local std::vector<uint64_t> external_ids;
 thread_local bool is_thread_lost;
-std::atomic<int> kernel_pauses, pauses_that_heard_launches;
+std::atomic<int> kernel_pauses;
 auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
@@ -178,7 +178,8 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   uint64_t start = now();
   int levels = id == kStop && first ? 1 : 2;
   for (int driver = 0; driver < levels; ++driver) call_back(driver, CUPTI_API_ENTER);
-  bool was_never_paused = kernel_pauses == 0;
+  int earlier_pauses = kernel_pauses;
+  bool traces_kernels = traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL];
   {
     std::lock_guard lock(mutex);
     if (is_traced && traces[CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION] && !external_ids.empty()) {
@@ -195,7 +196,7 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
     }
   }
   if ((id == kSynchronize || id == kLaunch) && first) usleep(reinterpret_cast<uintptr_t>(first));
-  is_thread_lost |= id == kLaunch && was_never_paused && kernel_pauses > 0;
+  is_thread_lost |= id == kLaunch && traces_kernels && kernel_pauses > earlier_pauses;
   if (was_hooked && !is_hooked()) stuck_id = ++last_correlation;
   for (int driver = levels; driver-- > 0;) call_back(driver, CUPTI_API_EXIT);
 }
@@ -203,9 +204,7 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
 void switch_kind(CUpti_ActivityKind kind, bool on) {
   // The real one may wait for the GPU, which ends a capture.
   if (is_capturing) abort();
-  bool is_pause = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
-  kernel_pauses += is_pause;
-  pauses_that_heard_launches += is_pause && calls_back[0][kLaunch];
+  kernel_pauses += kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
   traces[kind] = on;
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
@@ -458,6 +457,5 @@ int traces_anything() {
   return traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] || traces_call[kLaunch] ||
          traces_call[kOther];
 }
-int gated_pauses() { return pauses_that_heard_launches; }
 int finalisation_count() { return finalisations; }
 }

@@ -1,0 +1,39 @@
+// Keeps the program's threads out of launches and copies while their tracing goes off.
+//
+// If that happens while a thread is inside such a call, CUPTI may report none of that thread's
+// later work. Going on is safe.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+#include "cuda/cupti_library.h"
+
+namespace wavetap::cuda {
+
+// Whatever starts, stops, closes or opens it must hold one lock.
+class WorkGate {
+ public:
+  // From now until `stop_counting`, every call that passes must be heard.
+  void start_counting();
+  void stop_counting() { is_counting_ = false; }
+  bool is_counting() const { return is_counting_.load(std::memory_order_relaxed); }
+
+  // Holds new calls back. Returns whether those under way have ended within `patience`.
+  bool close(std::chrono::milliseconds patience);
+  void open() { is_closed_ = false; }
+
+  bool is_empty() const { return uint32_t(inside_) == 0; }
+  void on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site);
+
+ private:
+  void enter(CUpti_CallbackDomain domain);
+  void leave();
+
+  std::atomic<bool> is_counting_{false}, is_closed_{false};
+  // The round of counting, above the number of threads inside. A thread that left unheard must not
+  // stay in the next round's count.
+  std::atomic<uint64_t> inside_{0};
+};
+
+}  // namespace wavetap::cuda

@@ -1,0 +1,42 @@
+// Switches CUPTI's records of kernels, copies and allocations, at moments when that is safe.
+#pragma once
+
+#include <atomic>
+
+#include "cuda/cupti_library.h"
+#include "cuda/work_gate.h"
+
+namespace wavetap::cuda {
+
+// Only `gate` and `is_pause_put_off` may be used without the lock of the recording's switch.
+class WorkTracing {
+ public:
+  // `renew_heard_calls` must see to it that the gate hears all calls while it counts.
+  WorkTracing(const Cupti& cupti, void (*renew_heard_calls)())
+      : cupti_(cupti), renew_heard_calls_(renew_heard_calls) {}
+
+  // Counting costs each launch a callback, so a recording that may never pause does without.
+  void begin_recording(bool expects_pause) { expects_pause_ = expects_pause; }
+  void start(CUpti_ActivityKind kernel_kind);
+  // After something else may have switched it off.
+  void restore();
+  // While a thread blocks in its call, this is put off and must be tried again.
+  void pause();
+  bool is_pause_put_off() const { return is_pause_put_off_; }
+  // Whatever the program's threads are doing.
+  void stop();
+
+  WorkGate gate;
+
+ private:
+  template <class Action>
+  void for_each_kind(Action action) const;
+
+  const Cupti& cupti_;
+  void (*const renew_heard_calls_)();
+  CUpti_ActivityKind kernel_kind_ = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+  bool expects_pause_ = false, is_on_ = false;
+  std::atomic<bool> is_pause_put_off_{false};
+};
+
+}  // namespace wavetap::cuda
