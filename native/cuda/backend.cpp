@@ -111,8 +111,8 @@ void retry_pause() {
 
 void pass_gate(Backend& self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                CUpti_ApiCallbackSite site) {
-  WorkGate& gate = self.work.gate;
-  if (!gate.is_counting() || !self.calls.load()->of(domain).launches_or_copies(id)) return;
+  LaunchGate& gate = self.work.gate;
+  if (!gate.is_counting() || !self.calls.load()->of(domain).launches(id)) return;
   gate.on_call(domain, site);
   if (site == CUPTI_API_EXIT && self.work.is_pause_put_off() && gate.is_empty()) retry_pause();
 }
@@ -378,11 +378,11 @@ void end(bool at_exit) {
       return backend.load()->records.buffers.lent().empty() &&
              !backend.load()->work.is_pause_put_off();
     });
-    recording_switch::with_lock([] { backend.load()->work.stop(); });
+    recording_switch::with_lock([] { backend.load()->work.stop_kernels(); });
   }
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.
-    recording_switch::with_lock([] { backend.load()->work.stop(), set_tracing(false); });
+    recording_switch::with_lock([] { backend.load()->work.stop_kernels(), set_tracing(false); });
     whole_graphs::stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

@@ -31,8 +31,7 @@ CallTable::CallTable(const Cupti& cupti, CUpti_CallbackDomain domain, bool is_ea
       calls_[id].graph_step = attribution::graphs::step_of(name);
     // Only a call's record says which thread started GPU work, and when.
     const char* work = work_started_by(calls_[id].name);
-    calls_[id].launches_or_copies = work && (std::string_view(work) == "memory_copy" ||
-                                             calls_[id].name.find("Launch") != std::string::npos);
+    calls_[id].launches = work && calls_[id].name.find("Launch") != std::string::npos;
     bool is_graph_launch = ends_with(calls_[id].name, "GraphLaunch");
     calls_[id].wanted =
         wants_all_ || (work && (settings().wants("work_calls") || settings().wants(work))) ||

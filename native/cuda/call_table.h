@@ -28,15 +28,13 @@ class CallTable {
   attribution::graphs::Step graph_step(CUpti_CallbackId id) const {
     return id < calls_.size() ? calls_[id].graph_step : attribution::graphs::Step::kNone;
   }
-  bool launches_or_copies(CUpti_CallbackId id) const {
-    return id < calls_.size() && calls_[id].launches_or_copies;
-  }
+  bool launches(CUpti_CallbackId id) const { return id < calls_.size() && calls_[id].launches; }
   const Scope* scope() const { return &scope_; }
 
  private:
   struct Call {
     std::string name;
-    bool wanted = false, launches_or_copies = false;
+    bool wanted = false, launches = false;
     attribution::graphs::Step graph_step{};
   };
 

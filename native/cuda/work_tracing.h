@@ -4,14 +4,14 @@
 #include <atomic>
 
 #include "cuda/cupti_library.h"
-#include "cuda/work_gate.h"
+#include "cuda/launch_gate.h"
 
 namespace wavetap::cuda {
 
 // Only `gate` and `is_pause_put_off` may be used without the lock of the recording's switch.
 class WorkTracing {
  public:
-  // `renew_heard_calls` must see to it that the gate hears all calls while it counts.
+  // `renew_heard_calls` must see to it that the gate hears all launches while it counts.
   WorkTracing(const Cupti& cupti, void (*renew_heard_calls)())
       : cupti_(cupti), renew_heard_calls_(renew_heard_calls) {}
 
@@ -20,22 +20,22 @@ class WorkTracing {
   void start(CUpti_ActivityKind kernel_kind);
   // After something else may have switched it off.
   void restore();
-  // While a thread blocks in its call, this is put off and must be tried again.
+  // While a thread blocks in a launch, this is put off for kernels and must be tried again.
   void pause();
   bool is_pause_put_off() const { return is_pause_put_off_; }
   // Whatever the program's threads are doing.
-  void stop();
+  void stop_kernels();
 
-  WorkGate gate;
+  LaunchGate gate;
 
  private:
-  template <class Action>
-  void for_each_kind(Action action) const;
+  void enable(const char* domain, CUpti_ActivityKind kind);
+  void pause_kernels();
 
   const Cupti& cupti_;
   void (*const renew_heard_calls_)();
   CUpti_ActivityKind kernel_kind_ = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  bool expects_pause_ = false, is_on_ = false;
+  bool expects_pause_ = false, traces_kernels_ = false, traces_others_ = false;
   std::atomic<bool> is_pause_put_off_{false};
 };
 

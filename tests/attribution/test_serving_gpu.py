@@ -39,11 +39,14 @@ def test_a_pause_during_another_threads_call_spares_its_later_calls(words, optio
     assert recording.rows(found) == [(1000, 1000)], recording.stderr
 
 
-@pytest.mark.parametrize("work", ["kernel", "driver", "graph", "copy", "memset"])
-def test_busy_threads_keep_their_work_through_a_hundred_pauses(work, tmp_path):
+@pytest.mark.parametrize(
+    "case", ["kernel", "driver", "graph", "copy", "memset", "kernel --api-trace"]
+)
+def test_busy_threads_keep_their_work_through_a_hundred_pauses(case, tmp_path):
+    work, *options = case.split()
     program, source = tmp_path / "paused", PROGRAMS / "cuda/paused_again_and_again.cu"
     run("nvcc", "-arch=native", source, "-o", program)
-    recording = record(tmp_path, program, work)
+    recording = record(tmp_path, program, work, options=options)
     table = {"copy": "memory_copies", "memset": "memsets"}.get(work, "kernels")
     size = "grid_x" if table == "kernels" else "bytes"
     assert recording.rows(f"SELECT count(*) FROM {table} WHERE {size} = 2") == [(1000,)]

@@ -1,7 +1,7 @@
-// Keeps the program's threads out of launches and copies while their tracing goes off.
+// Keeps the program's threads out of launches while the tracing of kernels goes off.
 //
-// If that happens while a thread is inside such a call, CUPTI may report none of that thread's
-// later work. Going on is safe.
+// If that happens while a thread is inside a launch, CUPTI may report none of that thread's later
+// kernels. Copies are not affected, and going on is safe.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,7 @@
 namespace wavetap::cuda {
 
 // Whatever starts, stops, closes or opens it must hold one lock.
-class WorkGate {
+class LaunchGate {
  public:
   // From now until `stop_counting`, every call that passes must be heard.
   void start_counting();

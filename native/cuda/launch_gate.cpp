@@ -1,4 +1,4 @@
-#include "cuda/work_gate.h"
+#include "cuda/launch_gate.h"
 
 #include <thread>
 #include <utility>
@@ -28,18 +28,18 @@ bool wait_until(Condition is_met, milliseconds patience) {
 
 }  // namespace
 
-void WorkGate::start_counting() {
+void LaunchGate::start_counting() {
   if (is_counting_) return;
   inside_ = uint64_t{round_of(inside_) + 1} << 32;
   is_counting_ = true;
 }
 
-bool WorkGate::close(milliseconds patience) {
+bool LaunchGate::close(milliseconds patience) {
   is_closed_ = true;
   return wait_until([this] { return is_empty(); }, patience);
 }
 
-void WorkGate::on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site) {
+void LaunchGate::on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site) {
   bool is_nested = domain == CUPTI_CB_DOMAIN_DRIVER_API && entered.round == round_of(inside_) &&
                    entered.domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   if (is_nested) return;
@@ -53,9 +53,9 @@ void WorkGate::on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site) 
   }
 }
 
-void WorkGate::enter(CUpti_CallbackDomain domain) { entered = {round_of(inside_++), domain}; }
+void LaunchGate::enter(CUpti_CallbackDomain domain) { entered = {round_of(inside_++), domain}; }
 
-void WorkGate::leave() {
+void LaunchGate::leave() {
   uint32_t round = std::exchange(entered.round, 0);
   uint64_t inside = inside_;
   while (round && round == round_of(inside) && !inside_.compare_exchange_weak(inside, inside - 1)) {
