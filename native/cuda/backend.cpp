@@ -378,11 +378,11 @@ void end(bool at_exit) {
       return backend.load()->records.buffers.lent().empty() &&
              !backend.load()->work.is_pause_put_off();
     });
-    recording_switch::with_lock([] { backend.load()->work.stop_kernels(); });
+    recording_switch::with_lock([] { backend.load()->work.stop(); });
   }
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.
-    recording_switch::with_lock([] { backend.load()->work.stop_kernels(), set_tracing(false); });
+    recording_switch::with_lock([] { backend.load()->work.stop(), set_tracing(false); });
     whole_graphs::stop();
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

@@ -1,8 +1,8 @@
 #include "cuda/work_tracing.h"
 
 #include <thread>
-#include <utility>
 
+#include "core/attachment.h"
 #include "core/settings.h"
 
 namespace wavetap::cuda {
@@ -27,39 +27,44 @@ constexpr std::chrono::milliseconds kForUncountedLaunches{100}, kForCountedLaunc
 
 void WorkTracing::start(CUpti_ActivityKind kernel_kind) {
   kernel_kind_ = kernel_kind;
-  bool wants_kernels = settings().wants("kernel");
-  if (wants_kernels && expects_pause_) gate.start_counting();
+  if (settings().wants("kernel") && expects_pause_) gate.start_counting();
   renew_heard_calls_();
-  if (wants_kernels && !std::exchange(traces_kernels_, true)) enable("kernel", kernel_kind);
+  enable("kernel", kernel_kind);
   is_pause_put_off_ = false;
-  for (const auto& [domain, kind] : kOtherKinds) {
-    if (settings().wants(domain)) enable(domain, kind);
-  }
-  traces_others_ = true;
+  for (const auto& [domain, kind] : kOtherKinds) enable(domain, kind);
 }
 
 void WorkTracing::enable(const char* domain, CUpti_ActivityKind kind) {
+  if (!settings().wants(domain) || !kinds_on_.insert(kind).second) return;
   cupti_.tell_if_not_recorded(std::string("some ") + domain + " events are",
                               cupti_.cuptiActivityEnable(kind));
 }
 
+void WorkTracing::disable(CUpti_ActivityKind kind) {
+  if (kinds_on_.erase(kind)) cupti_.cuptiActivityDisable(kind);
+}
+
 void WorkTracing::restore() {
-  if (traces_kernels_) cupti_.cuptiActivityEnable(kernel_kind_);
-  for (const auto& [domain, kind] : kOtherKinds) {
-    if (traces_others_ && settings().wants(domain)) cupti_.cuptiActivityEnable(kind);
-  }
+  for (CUpti_ActivityKind kind : kinds_on_) cupti_.cuptiActivityEnable(kind);
 }
 
 void WorkTracing::pause() {
   pause_kernels();
-  if (!std::exchange(traces_others_, false)) return;
   for (const auto& [domain, kind] : kOtherKinds) {
-    if (settings().wants(domain)) cupti_.cuptiActivityDisable(kind);
+    // Waits alone hook a call inside each launch, which call_hooks.h cannot keep hooked. So they
+    // stay on and their records are dropped, unless this may be a detach.
+    bool stays = kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && !attachment::is_possible();
+    if (!stays) disable(kind);
   }
 }
 
+void WorkTracing::stop() {
+  stop_kernels();
+  for (const auto& [domain, kind] : kOtherKinds) disable(kind);
+}
+
 void WorkTracing::pause_kernels() {
-  if (!traces_kernels_) return;
+  if (!kinds_on_.count(kernel_kind_)) return;
   if (!gate.is_counting()) {
     expects_pause_ = true;
     gate.start_counting();
@@ -67,13 +72,13 @@ void WorkTracing::pause_kernels() {
     gate.close({});
     std::this_thread::sleep_for(kForUncountedLaunches);
   }
-  if (gate.close(kForCountedLaunches)) stop_kernels();
-  is_pause_put_off_ = traces_kernels_;
+  is_pause_put_off_ = !gate.close(kForCountedLaunches);
+  if (!is_pause_put_off_) stop_kernels();
   gate.open();
 }
 
 void WorkTracing::stop_kernels() {
-  if (std::exchange(traces_kernels_, false)) cupti_.cuptiActivityDisable(kernel_kind_);
+  disable(kernel_kind_);
   gate.stop_counting();
   is_pause_put_off_ = false;
 }

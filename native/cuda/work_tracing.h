@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 
 #include "cuda/cupti_library.h"
 #include "cuda/launch_gate.h"
@@ -24,18 +25,21 @@ class WorkTracing {
   void pause();
   bool is_pause_put_off() const { return is_pause_put_off_; }
   // Whatever the program's threads are doing.
-  void stop_kernels();
+  void stop();
 
   LaunchGate gate;
 
  private:
   void enable(const char* domain, CUpti_ActivityKind kind);
+  void disable(CUpti_ActivityKind kind);
   void pause_kernels();
+  void stop_kernels();
 
   const Cupti& cupti_;
   void (*const renew_heard_calls_)();
   CUpti_ActivityKind kernel_kind_ = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  bool expects_pause_ = false, traces_kernels_ = false, traces_others_ = false;
+  std::set<CUpti_ActivityKind> kinds_on_;
+  bool expects_pause_ = false;
   std::atomic<bool> is_pause_put_off_{false};
 };
 

@@ -33,9 +33,17 @@ def test_a_pause_waits_for_other_threads_launches(company, earlier, stand_in, tm
 
 
 def test_a_pause_during_a_blocked_launch_takes_hold_as_that_ends(stand_in, tmp_path):
-    given = "profiler_start\nblock profiler_stop\nlaunch a\nprofiler_start\nlaunch b"
+    given = (
+        "profiler_start\nlaunch_into_a_full_queue profiler_stop\nlaunch a\nprofiler_start\nlaunch b"
+    )
     recording = record(tmp_path, *command(stand_in), options=["--selected-regions"], input=given)
     assert recording.counts("kernels") == {"slow": 1, "b": 1}
+
+
+def test_a_pause_keeps_the_hooks_that_came_with_the_tracing_of_waits(stand_in, tmp_path):
+    given = "launch a\nstall_in_another_call profiler_stop\nprofiler_start\nlaunch b c"
+    recording = record(tmp_path, *command(stand_in), options=["--api-trace"], input=given)
+    assert recording.rows(LINKS) == [(3, 3)]
 
 
 def test_a_stop_that_does_not_reach_the_driver_pauses(stand_in, tmp_path):

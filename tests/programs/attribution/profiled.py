@@ -40,9 +40,9 @@ for line in sys.stdin:
         for thread in [other, *threads]:
             thread.start()
         launch_beside(other, 80_000 if threads else 20_000)
-    elif command == "block":  # Likewise.
+    elif command in ("launch_into_a_full_queue", "stall_in_another_call"):  # Likewise.
         threading.Timer(0.1, getattr(gpu, names[0])).start()
-        gpu.launch_into_a_full_queue(ctypes.c_long(450_000))
+        getattr(gpu, command)(ctypes.c_long(450_000))
     elif command == "launch_in_background":
         threading.Thread(target=launch_beside, args=[threading.main_thread()]).start()
     elif command == "queue_node":

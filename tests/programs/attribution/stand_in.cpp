@@ -98,6 +98,7 @@ std::atomic<bool> calls_back[2][2048], traces_call[2048], traces[128];
 std::atomic<uint32_t> last_correlation;
 thread_local std::vector<uint64_t> external_ids;
 thread_local bool is_thread_lost;
+thread_local uint32_t stuck_id;
 std::atomic<int> kernel_pauses;
 auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
@@ -159,10 +160,10 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   bool is_traced = traces_call[id];
   bool has_id = is_traced || traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] ||
                 traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
-  static thread_local uint32_t stuck_id;
   data.correlationId = stuck_id ? stuck_id : has_id ? ++last_correlation : 0;
   auto is_hooked = [&] {
-    return traces[CUPTI_ACTIVITY_KIND_RUNTIME] || traces_call[id] || calls_back[0][id];
+    return (traces[CUPTI_ACTIVITY_KIND_RUNTIME] && id != kOther) ||
+           traces[CUPTI_ACTIVITY_KIND_SYNCHRONIZATION] || traces_call[id] || calls_back[0][id];
   };
   bool was_hooked = is_hooked();
   data.functionParams = arguments;
@@ -195,7 +196,8 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
             data.correlationId, 0}});
     }
   }
-  if ((id == kSynchronize || id == kLaunch) && first) usleep(reinterpret_cast<uintptr_t>(first));
+  if ((id == kSynchronize || id == kLaunch || id == kOther) && first)
+    usleep(reinterpret_cast<uintptr_t>(first));
   is_thread_lost |= id == kLaunch && traces_kernels && kernel_pauses > earlier_pauses;
   if (was_hooked && !is_hooked()) stuck_id = ++last_correlation;
   for (int driver = levels; driver-- > 0;) call_back(driver, CUPTI_API_EXIT);
@@ -384,6 +386,10 @@ void end_graphics_capture() {
 }
 void get_device() {
   make_call(kOther, [](uint32_t) {});
+}
+// As the call inside each real launch that only the tracing of waits hooks.
+void stall_in_another_call(long microseconds) {
+  make_call(kOther, [](uint32_t) {}, reinterpret_cast<void*>(microseconds));
 }
 void profiler_start() {
   make_call(kStart, [](uint32_t) {});
