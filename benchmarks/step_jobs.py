@@ -167,5 +167,6 @@ def ratios_to_alone(
         for name, times in samples.items()
     }
     for name, ratio in ratios.items():
-        print(f"  {name:40} {ratio:9.3f} times {ALONE}")
+        in_all = sum(samples[name]) / sum(alone)  # The median leaves out rare, costly rounds.
+        print(f"  {name:40} {ratio:9.3f} times {ALONE}; {in_all:.3f} over all rounds")
     return ratios

@@ -105,7 +105,9 @@ if profiler == "proton":
 
     proton.start("proton", backend="roctracer" if torch.version.hip else "cupti")
 for model_name in models:
-    burst(model_name)
+    # Past the first 20,000 launches, which all get a line and would weigh more in fewer rounds.
+    for _ in range(5 if model_name == "launch-bound" and not profiler else 1):
+        burst(model_name)
 
 REQUESTS = {
     "pid": os.getpid,
