@@ -59,6 +59,13 @@ def test_a_thread_whose_kernels_never_come_back_fails_the_check(stand_in, tmp_pa
     assert "launches with no GPU record: 150" in checked.stdout
 
 
+def test_a_thread_whose_launches_share_one_id_is_reported(stand_in, tmp_path):
+    recording = record(tmp_path, *command(stand_in), input="launch a\nstick_id\nlaunch" + " b" * 30)
+    told = "launches that share one id, so that their kernels may have the wrong call and range: 30"
+    assert told in wavetap("check", recording.capture, status=1).stdout
+    assert told in wavetap("analyze", recording.capture).stderr
+
+
 def test_launches_are_left_alone_in_a_run_that_starts_paused(stand_in, tmp_path):
     given = "launch a\nwait\nwait\nhears_launches\ntraces_anything"
     recording = record(tmp_path, *command(stand_in), options=["--selected-regions"], input=given)

@@ -57,6 +57,7 @@ from wavetap.trace.missing_kernels import NO_GPU_RECORD, missing_kernels
 from wavetap.trace.processes import processes_of
 from wavetap.trace.serialisation import serialised_processes
 from wavetap.trace.store import Store
+from wavetap.trace.stuck_ids import SHARED_ID, launches_with_stuck_ids
 from wavetap.trace.whole_graphs import note_whole_replays
 
 _MANY_LOST = 0.05  # Of a process's kernels.
@@ -129,7 +130,7 @@ def analyze_processes(
 
 
 def _distortions(store: Store, notes: dict[int, list[str]]) -> dict[int, str]:
-    """By process. Adds to the `notes` of those, and of any that lacks kernels."""
+    """By process. Adds to the `notes` of those, and of any that lacks kernels or links."""
     found, kernels = {}, store.counts("kernels")
     for process, missing in missing_kernels(store).items():
         if missing.count:
@@ -137,6 +138,8 @@ def _distortions(store: Store, notes: dict[int, list[str]]) -> dict[int, str]:
             notes.setdefault(process, []).append(note)
         if missing.in_gaps > _MANY_LOST * (kernels[process] + missing.in_gaps):
             found[process] = "lost"
+    for process, count in launches_with_stuck_ids(store).items():
+        notes.setdefault(process, []).append(f"{SHARED_ID}: {count:,}")
     found |= dict.fromkeys(serialised_processes(store), "measuring")
     for process, distortion in found.items():
         notes.setdefault(process, []).append(DISTORTIONS[distortion])

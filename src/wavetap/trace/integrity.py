@@ -10,6 +10,7 @@ from wavetap.trace.links import link_launches
 from wavetap.trace.missing_kernels import MissingKernels, missing_kernels
 from wavetap.trace.overlong import CLOCK_SLACK_NS, overlong_kernels
 from wavetap.trace.store import Store
+from wavetap.trace.stuck_ids import SHARED_ID, launches_with_stuck_ids
 from wavetap.trace.thread_traces import raw_traces
 
 NOTHING_RECORDED = (
@@ -85,6 +86,8 @@ def inspect(store: Store) -> list[Inspection]:
     missing = defaultdict(MissingKernels, missing_kernels(store))
     for process, own in missing.items():
         found[process] += own.remarks
+    for process, count in launches_with_stuck_ids(store).items():
+        found[process].append(Remark(f"{SHARED_ID}: {count:,}"))
     impossible = _find_impossible_times(store, found)
     sampled = _sampled_on_amd(store)
 

@@ -457,6 +457,7 @@ void launch_elsewhere(const char* name) {
   pthread_join(thread, nullptr);
 }
 
+void stick_id() { stuck_id = ++last_correlation; }
 void lose_thread() { is_thread_lost = true; }
 int hears_launches() { return calls_back[0][kLaunch]; }
 int traces_anything() {
