@@ -104,6 +104,7 @@ void renew_heard_calls() {
 }
 
 void retry_pause() {
+  if (attribution::graphs::is_capturing()) return;  // A switch may end the capture.
   recording_switch::with_lock([] {
     if (WorkTracing& work = backend.load()->work; work.is_pause_put_off()) work.pause();
   });
@@ -113,7 +114,7 @@ void pass_gate(Backend& self, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                CUpti_ApiCallbackSite site) {
   LaunchGate& gate = self.work.gate;
   if (!gate.is_counting() || !self.calls.load()->of(domain).launches(id)) return;
-  gate.on_call(domain, site);
+  gate.on_call(site);
   if (site == CUPTI_API_EXIT && self.work.is_pause_put_off() && gate.is_empty()) retry_pause();
 }
 
@@ -159,15 +160,16 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
     if (module && module->pCubin) note_stack_sizes({module->pCubin, module->cubinSize});
   }
   bool is_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
-  if (is_call) {
-    pass_gate(*backend, domain, id, static_cast<const CUpti_CallbackData*>(data)->callbackSite);
-  }
+  const auto* of_call = is_call ? static_cast<const CUpti_CallbackData*>(data) : nullptr;
+  bool is_entry = of_call && of_call->callbackSite == CUPTI_API_ENTER;
+  if (is_entry) pass_gate(*backend, domain, id, CUPTI_API_ENTER);
   if (Hardware* hardware = backend.load()->hardware) hardware->on_callback(domain, id, data);
   if (!is_call) return;
-  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (!is_entry) pass_gate(*backend, domain, id, CUPTI_API_EXIT);
+  const auto& call = *of_call;
   obey_profiler_call(domain, id, call.callbackSite);
   Backend& self = *backend;
-  if (call.callbackSite == CUPTI_API_ENTER) {
+  if (is_entry) {
     if (self.has_begun) {
       attribution::note_call(call.functionName,
                              enter_call(*self.calls, domain, id, call, self.tracing));
@@ -327,7 +329,8 @@ bool begin() {
   bool is_early = !attachment::is_possible();
   self.records.start(self.calls = new CallTables(cupti, is_early));
   bool starts_paused = !(recording_switch::now() & recording_switch::kOn);
-  self.work.begin_recording(!is_early || starts_paused || !settings().schedule.is_always());
+  self.work.begin_recording(!is_early || starts_paused || !settings().schedule.is_always() ||
+                            Hardware::is_asked_for());
   if (is_early && starts_paused) {
     self.records.pauses.note(false);
     self.is_priming = true;
@@ -363,6 +366,10 @@ void end(bool at_exit) {
   auto has_all_back = [] { return backend.load()->records.buffers.lent().empty(); };
   // The program's own profiler goes on with our buffers, and needs the times of running work.
   bool leaves_guest = !at_exit && sharing::is_guest_tracing();
+  if (!at_exit) {  // While the gate still hears the launches.
+    wait_for_last_work([] { return retry_pause(), !backend.load()->work.is_pause_put_off(); });
+    recording_switch::with_lock([] { backend.load()->work.stop(); });
+  }
   bool keeps_counters = self.hardware && !self.hardware.load()->end();
   if (!at_exit) {
     if (keeps_counters) {
@@ -373,12 +380,7 @@ void end(bool at_exit) {
     self.has_begun = false;
     attribution::stop();
     for (CUpti_ActivityKind kind : kDescriptionKinds) self.cupti.cuptiActivityDisable(kind);
-    wait_for_last_work([] {
-      flush();
-      return backend.load()->records.buffers.lent().empty() &&
-             !backend.load()->work.is_pause_put_off();
-    });
-    recording_switch::with_lock([] { backend.load()->work.stop(); });
+    wait_for_last_work([] { return flush(), backend.load()->records.buffers.lent().empty(); });
   }
   if (!leaves_guest) self.cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   if (at_exit && !has_all_back()) {  // Another thread may still be launching.

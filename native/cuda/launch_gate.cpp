@@ -14,7 +14,7 @@ uint32_t round_of(uint64_t inside) { return inside >> 32; }
 
 __thread struct {
   uint32_t round;  // 0 outside a call.
-  CUpti_CallbackDomain domain;
+  uint32_t depth;  // The runtime calls the driver, and CUPTI may launch inside that.
 } entered;
 
 template <class Condition>
@@ -28,10 +28,11 @@ bool wait_until(Condition is_met, milliseconds patience) {
 
 }  // namespace
 
-void LaunchGate::start_counting() {
-  if (is_counting_) return;
+void LaunchGate::start_counting(void (*hear_launches)()) {
+  if (is_counting_.exchange(true)) return;
+  hear_launches();
+  // Only now, or a thread that the last pause held back could count and then leave unheard.
   inside_ = uint64_t{round_of(inside_) + 1} << 32;
-  is_counting_ = true;
 }
 
 bool LaunchGate::close(milliseconds patience) {
@@ -39,21 +40,22 @@ bool LaunchGate::close(milliseconds patience) {
   return wait_until([this] { return is_empty(); }, patience);
 }
 
-void LaunchGate::on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site) {
-  bool is_nested = domain == CUPTI_CB_DOMAIN_DRIVER_API && entered.round == round_of(inside_) &&
-                   entered.domain == CUPTI_CB_DOMAIN_RUNTIME_API;
-  if (is_nested) return;
-  leave();
-  if (site != CUPTI_API_ENTER) return;
-  enter(domain);
+void LaunchGate::on_call(CUpti_ApiCallbackSite site) {
+  bool is_inside = entered.round == round_of(inside_);
+  if (site != CUPTI_API_ENTER) {
+    if (is_inside && --entered.depth == 0) leave();
+    return;
+  }
+  if (is_inside) return void(++entered.depth);
+  enter();
   // Counted before it looks, so that `close` either sees this thread or is seen by it.
-  for (bool is_patient = true; is_patient && is_closed_; enter(domain)) {
+  for (bool is_patient = true; is_patient && is_closed_; enter()) {
     leave();
     is_patient = wait_until([this] { return !is_closed_; }, kLongestHeld);
   }
 }
 
-void LaunchGate::enter(CUpti_CallbackDomain domain) { entered = {round_of(inside_++), domain}; }
+void LaunchGate::enter() { entered = {round_of(inside_++), 1}; }
 
 void LaunchGate::leave() {
   uint32_t round = std::exchange(entered.round, 0);

@@ -14,8 +14,8 @@ namespace wavetap::cuda {
 // Whatever starts, stops, closes or opens it must hold one lock.
 class LaunchGate {
  public:
-  // From now until `stop_counting`, every call that passes must be heard.
-  void start_counting();
+  // `hear_launches` must have all of them heard for as long as `is_counting`.
+  void start_counting(void (*hear_launches)());
   void stop_counting() { is_counting_ = false; }
   bool is_counting() const { return is_counting_.load(std::memory_order_relaxed); }
 
@@ -24,16 +24,16 @@ class LaunchGate {
   void open() { is_closed_ = false; }
 
   bool is_empty() const { return uint32_t(inside_) == 0; }
-  void on_call(CUpti_CallbackDomain domain, CUpti_ApiCallbackSite site);
+  void on_call(CUpti_ApiCallbackSite site);
 
  private:
-  void enter(CUpti_CallbackDomain domain);
+  void enter();
   void leave();
 
   std::atomic<bool> is_counting_{false}, is_closed_{false};
   // The round of counting, above the number of threads inside. A thread that left unheard must not
   // stay in the next round's count.
-  std::atomic<uint64_t> inside_{0};
+  std::atomic<uint64_t> inside_{uint64_t{1} << 32};
 };
 
 }  // namespace wavetap::cuda

@@ -21,13 +21,14 @@ constexpr struct {
 };
 
 // Launches that began uncounted do not tell of their end, so they get time for it.
-constexpr std::chrono::milliseconds kForUncountedLaunches{100}, kForCountedLaunches{5};
+constexpr std::chrono::milliseconds kForUncountedLaunches{100};
+constexpr std::chrono::milliseconds kLeastPatience{5}, kMostPatience{160};
 
 }  // namespace
 
 void WorkTracing::start(CUpti_ActivityKind kernel_kind) {
   kernel_kind_ = kernel_kind;
-  if (settings().wants("kernel") && expects_pause_) gate.start_counting();
+  if (settings().wants("kernel") && expects_pause_) gate.start_counting(renew_heard_calls_);
   renew_heard_calls_();
   enable("kernel", kernel_kind);
   is_pause_put_off_ = false;
@@ -52,8 +53,8 @@ void WorkTracing::pause() {
   pause_kernels();
   for (const auto& [domain, kind] : kOtherKinds) {
     // Waits alone hook a call inside each launch, which call_hooks.h cannot keep hooked. So they
-    // stay on and their records are dropped, unless this may be a detach.
-    bool stays = kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && !attachment::is_possible();
+    // stay on and their records are dropped, unless this is a detach.
+    bool stays = kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && !attachment::is_outdated();
     if (!stays) disable(kind);
   }
 }
@@ -67,12 +68,13 @@ void WorkTracing::pause_kernels() {
   if (!kinds_on_.count(kernel_kind_)) return;
   if (!gate.is_counting()) {
     expects_pause_ = true;
-    gate.start_counting();
-    renew_heard_calls_();
+    gate.start_counting(renew_heard_calls_);
     gate.close({});
     std::this_thread::sleep_for(kForUncountedLaunches);
   }
-  is_pause_put_off_ = !gate.close(kForCountedLaunches);
+  // Threads that block in turn need more. It starts over, since one of them may hang.
+  patience_ = is_pause_put_off_ && patience_ < kMostPatience ? 2 * patience_ : kLeastPatience;
+  is_pause_put_off_ = !gate.close(patience_);
   if (!is_pause_put_off_) stop_kernels();
   gate.open();
 }

@@ -40,6 +40,7 @@ class WorkTracing {
   CUpti_ActivityKind kernel_kind_ = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
   std::set<CUpti_ActivityKind> kinds_on_;
   bool expects_pause_ = false;
+  std::chrono::milliseconds patience_{};
   std::atomic<bool> is_pause_put_off_{false};
 };
 

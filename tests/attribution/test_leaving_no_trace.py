@@ -44,7 +44,7 @@ def test_it_stays_once_a_graph_was_made_while_tracing(command, tmp_path):
 
 def test_a_thread_that_launches_through_a_detach_is_in_the_next_recording(command, tmp_path):
     with Driven(tmp_path, command, ["--on-demand"]) as program:
-        attach_during(program, "first", ["launch_in_background", "sleep 0.05"])
+        attach_during(program, "first", ["launch_in_background 1000", "sleep 0.05"])
         second = attach_during(program, "second", ["sleep 0.05"])
         program.finish()
     assert second.counts("kernels").keys() == {"slow"}

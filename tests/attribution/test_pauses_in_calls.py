@@ -46,6 +46,19 @@ def test_a_pause_keeps_the_hooks_that_came_with_the_tracing_of_waits(stand_in, t
     assert recording.rows(LINKS) == [(3, 3)]
 
 
+def test_a_pause_takes_hold_among_threads_that_block_in_turn(stand_in, tmp_path):
+    blocking = "launch_in_background 31000 37000 41000 43000\nsleep 0.3"
+    given = f"profiler_start\n{blocking}\nprofiler_stop\nsleep 1\ntraces_anything"
+    recording = record(tmp_path, *command(stand_in), options=["--selected-regions"], input=given)
+    assert recording.stdout.split()[-1] == "0"
+
+
+def test_the_waits_of_a_pause_are_left_out(stand_in, tmp_path):
+    given = "wait_for_stream\nprofiler_stop\nwait_for_stream\nprofiler_start\nwait_for_stream"
+    recording = record(tmp_path, *command(stand_in), options=["--api-trace"], input=given)
+    assert recording.value("SELECT count(*) FROM device_events") == 2
+
+
 def test_a_stop_that_does_not_reach_the_driver_pauses(stand_in, tmp_path):
     given = "launch a\nprofiler_stop_in_runtime\nlaunch b\nprofiler_start\nlaunch c"
     recording = record(tmp_path, *command(stand_in), input=given)

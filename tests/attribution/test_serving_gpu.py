@@ -49,7 +49,8 @@ def test_busy_threads_keep_their_work_through_a_hundred_pauses(case, tmp_path):
     recording = record(tmp_path, program, work, options=options)
     table = {"copy": "memory_copies", "memset": "memsets"}.get(work, "kernels")
     size = "grid_x" if table == "kernels" else "bytes"
-    assert recording.rows(f"SELECT count(*) FROM {table} WHERE {size} = 2") == [(1000,)]
+    found = f"SELECT count(*), count(DISTINCT call_id) FROM {table} WHERE {size} = 2"
+    assert recording.rows(found) == [(1000, 1000)]
 
 
 def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):

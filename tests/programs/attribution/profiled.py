@@ -43,8 +43,10 @@ for line in sys.stdin:
     elif command in ("launch_into_a_full_queue", "stall_in_another_call"):  # Likewise.
         threading.Timer(0.1, getattr(gpu, names[0])).start()
         getattr(gpu, command)(ctypes.c_long(450_000))
-    elif command == "launch_in_background":
-        threading.Thread(target=launch_beside, args=[threading.main_thread()]).start()
+    elif command == "launch_in_background":  # On a thread for each duration of a launch.
+        for microseconds in map(int, names):
+            arguments = [threading.main_thread(), microseconds]
+            threading.Thread(target=launch_beside, args=arguments).start()
     elif command == "queue_node":
         gpu.launch(b"node")
     elif command == "replay":

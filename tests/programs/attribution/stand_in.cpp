@@ -28,6 +28,7 @@ union Record {
   CUpti_ActivityExternalCorrelation link;
   CUpti_ActivityGraphTrace replay;
   CUpti_ActivityContext context;
+  CUpti_ActivitySynchronization wait;
   char as_long_as_the_newest[256];
 };
 enum Call : CUpti_CallbackId {
@@ -358,7 +359,13 @@ void synchronize() {
   });
 }
 void wait_for_stream() {
-  make_call(kStreamWait, [](uint32_t) {});
+  make_call(kStreamWait, [](uint32_t correlation) {
+    Record record{};
+    record.wait = {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION,
+                   CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, now(), now(),
+                   correlation};
+    if (traces[CUPTI_ACTIVITY_KIND_SYNCHRONIZATION]) add(record);
+  });
 }
 void hold_up() { is_held_up = true; }
 void let_go() { is_held_up = false; }
