@@ -14,14 +14,11 @@
 #include "core/recording_switch.h"
 #include "core/system.h"
 #include "core/thread_log.h"
+#include "core/waiting.h"
 
 bool wavetap::wait_for_last_work(bool (*flush_and_see_if_done)()) {
   using namespace std::chrono;
-  for (auto deadline = steady_clock::now() + seconds(2); !flush_and_see_if_done();) {
-    if (steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(milliseconds(10));
-  }
-  return true;
+  return wait_until(flush_and_see_if_done, seconds(2), milliseconds(10));
 }
 
 namespace wavetap::back_ends {

@@ -159,16 +159,19 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId i
         static_cast<const CUpti_ResourceData*>(data)->resourceDescriptor);
     if (module && module->pCubin) note_stack_sizes({module->pCubin, module->cubinSize});
   }
-  bool is_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
-  const auto* of_call = is_call ? static_cast<const CUpti_CallbackData*>(data) : nullptr;
-  bool is_entry = of_call && of_call->callbackSite == CUPTI_API_ENTER;
-  if (is_entry) pass_gate(*backend, domain, id, CUPTI_API_ENTER);
-  if (Hardware* hardware = backend.load()->hardware) hardware->on_callback(domain, id, data);
-  if (!is_call) return;
-  if (!is_entry) pass_gate(*backend, domain, id, CUPTI_API_EXIT);
-  const auto& call = *of_call;
-  obey_profiler_call(domain, id, call.callbackSite);
   Backend& self = *backend;
+  auto tell_hardware = [&] {
+    if (Hardware* hardware = self.hardware) hardware->on_callback(domain, id, data);
+  };
+  bool is_call = domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+  if (!is_call) return tell_hardware();
+  const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  bool is_entry = call.callbackSite == CUPTI_API_ENTER;
+  // A launch is inside the gate for as long as it is measured.
+  if (is_entry) pass_gate(self, domain, id, call.callbackSite);
+  tell_hardware();
+  if (!is_entry) pass_gate(self, domain, id, call.callbackSite);
+  obey_profiler_call(domain, id, call.callbackSite);
   if (is_entry) {
     if (self.has_begun) {
       attribution::note_call(call.functionName,

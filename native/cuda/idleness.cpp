@@ -1,8 +1,7 @@
 #include "cuda/idleness.h"
 
-#include <thread>
-
 #include "core/library.h"
+#include "core/waiting.h"
 
 namespace wavetap::cuda {
 namespace {
@@ -49,11 +48,8 @@ bool falls_idle(CUcontext context, std::chrono::microseconds patience) {
   CUresult result = driver.create(&event, CU_EVENT_DISABLE_TIMING);
   if (result == CUDA_SUCCESS) result = driver.record(context, event);
   if (result == CUDA_SUCCESS) {
-    auto deadline = std::chrono::steady_clock::now() + patience;
-    while ((result = driver.query(event)) == CUDA_ERROR_NOT_READY &&
-           std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(patience / 50);
-    }
+    auto has_answered = [&] { return (result = driver.query(event)) != CUDA_ERROR_NOT_READY; };
+    wait_until(has_answered, patience, patience / 50);
   }
   if (event) driver.destroy(event);
   driver.pop(&context);

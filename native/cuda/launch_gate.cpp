@@ -1,7 +1,8 @@
 #include "cuda/launch_gate.h"
 
-#include <thread>
 #include <utility>
+
+#include "core/waiting.h"
 
 namespace wavetap::cuda {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 using namespace std::chrono;
 
 constexpr seconds kLongestHeld{1};
+constexpr microseconds kBetweenLooks{50};
 
 uint32_t round_of(uint64_t inside) { return inside >> 32; }
 
@@ -16,15 +18,6 @@ __thread struct {
   uint32_t round;  // 0 outside a call.
   uint32_t depth;  // The runtime calls the driver, and CUPTI may launch inside that.
 } entered;
-
-template <class Condition>
-bool wait_until(Condition is_met, milliseconds patience) {
-  for (auto deadline = steady_clock::now() + patience; !is_met();) {
-    if (steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(microseconds(50));
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -37,7 +30,7 @@ void LaunchGate::start_counting(void (*hear_launches)()) {
 
 bool LaunchGate::close(milliseconds patience) {
   is_closed_ = true;
-  return wait_until([this] { return is_empty(); }, patience);
+  return wait_until([this] { return is_empty(); }, patience, kBetweenLooks);
 }
 
 void LaunchGate::on_call(CUpti_ApiCallbackSite site) {
@@ -51,7 +44,7 @@ void LaunchGate::on_call(CUpti_ApiCallbackSite site) {
   // Counted before it looks, so that `close` either sees this thread or is seen by it.
   for (bool is_patient = true; is_patient && is_closed_; enter()) {
     leave();
-    is_patient = wait_until([this] { return !is_closed_; }, kLongestHeld);
+    is_patient = wait_until([this] { return !is_closed_; }, kLongestHeld, kBetweenLooks);
   }
 }
 
