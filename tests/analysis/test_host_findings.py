@@ -67,6 +67,28 @@ def collections(program, step):
         program.collect(300_000, "train.py:33:<module>", "train.py:15:free_memory")
 
 
+def uneven(step):
+    """Five stalls, of which one takes longer than the others together."""
+    return 700_000 if step == 14 else 150_000 * (step in (8, 19, 24, 29))
+
+
+def uneven_collections(program, step):
+    healthy(program, step)
+    if time := uneven(step):
+        program.collect(time, "train.py:33:<module>", "train.py:15:free_memory")
+
+
+def uneven_lack_of_processors(program, step):
+    program.work(uneven(step), "train.py:30:<module>", state="runnable")
+    healthy(program, step)
+
+
+def uneven_gil(program, step):
+    program.other_thread = ("watch.py:5:poll",)
+    program.work(uneven(step), "train.py:30:<module>", state="awaits_gil")
+    healthy(program, step)
+
+
 def metrics(program, step):
     healthy(program, step)
     library = "~/env/lib/python3.12/site-packages/sklearn/ranking.py:400:roc_curve"
@@ -127,6 +149,9 @@ EXPECTED = {
     collate_and_item: (["data_loading", "sync"], ["finding 2 also counts"]),
     starved_and_item: (["data_loading"], ["2 workers", "in the workers: decode (data.py:7)"]),
     collections: (["garbage_collection"], ["3 collections", "free_memory (train.py:15)"]),
+    uneven_collections: (["garbage_collection"], ["5 collections"]),
+    uneven_lack_of_processors: (["cpu_starved"], ["quota"]),
+    uneven_gil: (["gil"], ["poll (watch.py:5)"]),
     metrics: (["host_work"], ["in evaluate", "(sklearn/ranking.py:400), under evaluate"]),
     gil: (["gil"], ["poll (watch.py:5)"]),
     no_processor: (["cpu_starved"], ["quota"]),
@@ -184,7 +209,10 @@ def test_the_flaw_is_the_top_finding_and_names_its_function(body, results, captu
 
 @pytest.mark.parametrize(
     "body",
-    [collate, collate_by_its_stack_alone, collections, metrics, gil, no_processor, recompile],
+    [
+        *(collate, collate_by_its_stack_alone, collections, metrics, gil, no_processor, recompile),
+        *(uneven_collections, uneven_lack_of_processors, uneven_gil),
+    ],
 )
 def test_the_stake_is_what_the_cure_gains(body, results):
     steps, cured = results[body].steps, results[healthy].steps.duration_ns[-8:].mean()

@@ -81,6 +81,10 @@ class _Rules(DeviceRules):
         matters = self.matters(min(own_ns, stake_ns), FAULT_SHARE)
         return stake_ns if matters or self.matters(stake_ns, COST_SHARE) else 0
 
+    def _whole_stake(self, rows: Sequence[IdleTime]) -> int:
+        """For a cause whose cure also ends its longest gap. The others must still matter alone."""
+        return total(rows) if self._stake(rows) else 0
+
     def _functions(self, rows: Sequence[IdleTime]) -> list[HotFunction]:
         return hot_functions([samples_of(self.device, rows[0].cause, {row.path for row in rows})])
 
@@ -208,7 +212,7 @@ class _Rules(DeviceRules):
         return self.finding("data_loading", title, stake_ns, evidence, where, advice, rows)
 
     def collections(self) -> Finding | None:
-        if not (stake_ns := self._stake(rows := self.idle["garbage_collection"])):
+        if not (stake_ns := self._whole_stake(rows := self.idle["garbage_collection"])):
             return None
         count, full, total_ns = self.analysis.host.collections
         functions = hot_functions([samples_of(self.device, "garbage_collection")])
@@ -225,7 +229,7 @@ class _Rules(DeviceRules):
         )
 
     def gil(self) -> Finding | None:
-        if not (stake_ns := self._stake(rows := self.idle["gil"])):
+        if not (stake_ns := self._whole_stake(rows := self.idle["gil"])):
             return None
         holders = hot_functions([self.analysis.host.gil_holders])
         return self.finding(
@@ -239,7 +243,7 @@ class _Rules(DeviceRules):
         )
 
     def processor(self) -> Finding | None:
-        if not (stake_ns := self._stake(rows := self.idle["cpu_starved"])):
+        if not (stake_ns := self._whole_stake(rows := self.idle["cpu_starved"])):
             return None
         return self.finding(
             "cpu_starved",
