@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -126,10 +126,10 @@ def reported(output: str, label: str = "RESULT") -> float:
     raise Failed(f"no {label} in:\n{output}")
 
 
-def recorded(directory: Path, *command: object) -> float:
+def recorded(directory: Path, *command: object, options: Sequence[str] = ()) -> float:
     """What the command reports under `wavetap record`, which leaves DIRECTORY/run.wavetap."""
     shutil.rmtree(directory / "run.wavetap", ignore_errors=True)
-    return reported(run(*WAVETAP, "record", "-d", directory, "-o", "run", "--", *command))
+    return reported(run(*WAVETAP, "record", "-d", directory, "-o", "run", *options, "--", *command))
 
 
 def peer(name: str) -> Path | None:

@@ -50,6 +50,7 @@ def main(settings: Settings) -> None:
     cases = {
         "not recorded": lambda: reported(run(storm)),
         "counting client": lambda: reported(run(*counting, storm)),
+        "wavetap, before a pause": lambda: recorded(directory, storm, options=["-P", "0:600:1"]),
         "wavetap": lambda: recorded(directory, storm),
     }
     times = medians(cases, rounds, "us a launch")
