@@ -63,6 +63,7 @@ struct Shared {
   bool is_set_up = true;
   // A whole kind of calls hooks them all, and so stays on. Only their records are switched.
   bool is_call_kind_on[2]{};
+  Flags<kMostCalls> recorded_calls[2]{};
   CallHooks hooks[2]{{real, CUPTI_CB_DOMAIN_RUNTIME_API}, {real, CUPTI_CB_DOMAIN_DRIVER_API}};
   std::atomic<bool> has_had_guest{false};
   Flags<kMostKinds> guest_kinds_ever{};
@@ -94,6 +95,14 @@ bool is_known_call(bool of_driver, CUpti_CallbackId id) {
 auto real_switch_of_calls(bool of_driver) {
   return of_driver ? shared->real.cuptiActivityEnableDriverApi
                    : shared->real.cuptiActivityEnableRuntimeApi;
+}
+// CUPTI counts the reasons for a call's hook, and each switch adds or takes one even if it changes
+// nothing. One too many would take the hook from our callbacks, or from the tracing of kernels.
+CUptiResult really_switch_call(bool of_driver, CUpti_CallbackId id, bool on) {
+  if (shared->recorded_calls[of_driver][id] == on) return CUPTI_SUCCESS;
+  CUptiResult result = real_switch_of_calls(of_driver)(id, on);
+  if (result == CUPTI_SUCCESS) shared->recorded_calls[of_driver].set(id, on);
+  return result;
 }
 CUptiResult really_switch(CUpti_ActivityKind kind, bool on) {
   return (on ? shared->real.cuptiActivityEnable : shared->real.cuptiActivityDisable)(kind);
@@ -223,14 +232,17 @@ CUptiResult switch_calls_of_kind(bool of_driver, CUpti_CallbackId only) {
   const auto &ours = client(kWe).on.calls[of_driver], &theirs = client(kGuest).on.calls[of_driver];
   auto switch_one = real_switch_of_calls(of_driver);
   bool& is_on = shared->is_call_kind_on[of_driver];
-  bool on = ours.any() || theirs.any() || (is_on && switch_one);
-  if (on != is_on) {
+  bool on = ours.any() || theirs.any() || (is_on && switch_one), is_new = on != is_on;
+  if (is_new) {
     auto kind = of_driver ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME;
     if (CUptiResult result = really_switch(kind, on)) return result;
     is_on = on, only = 0;
   }
   for (CUpti_CallbackId id = 1; on && switch_one && id < kMostCalls; ++id) {
-    if (only ? id == only : is_known_call(of_driver, id)) switch_one(id, ours[id] || theirs[id]);
+    if (only ? id != only : !is_known_call(of_driver, id)) continue;
+    if (is_new)
+      really_switch_call(of_driver, id, true);  // Or going off would take the kind's hook.
+    really_switch_call(of_driver, id, ours[id] || theirs[id]);
   }
   return CUPTI_SUCCESS;
 }
@@ -287,7 +299,7 @@ CUptiResult enable_call(CUpti_CallbackId id, uint8_t on) {
   }
   auto domain = kOfDriver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API;
   if (!on) renew_callback(domain, id);
-  CUptiResult result = real_switch_of_calls(kOfDriver)(id, on);
+  CUptiResult result = really_switch_call(kOfDriver, id, on);
   if (on) renew_callback(domain, id);
   return result;
 }
@@ -338,6 +350,7 @@ CUptiResult finalize() {
   for (auto& callbacks : client(kWho).callbacks) callbacks.set_all(false);
   client(kWho).on.clear();
   for (CallHooks& hooks : shared->hooks) hooks.forget();
+  for (auto& calls : shared->recorded_calls) calls.set_all(false);
   shared->is_set_up = shared->is_call_kind_on[0] = shared->is_call_kind_on[1] = false;
   return result;
 }

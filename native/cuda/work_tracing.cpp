@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "core/attachment.h"
 #include "core/settings.h"
 
 namespace wavetap::cuda {
@@ -51,12 +50,7 @@ void WorkTracing::restore() {
 
 void WorkTracing::pause() {
   pause_kernels();
-  for (const auto& [domain, kind] : kOtherKinds) {
-    // Waits alone hook a call inside each launch, which call_hooks.h cannot keep hooked. So they
-    // stay on and their records are dropped, unless this is a detach.
-    bool stays = kind == CUPTI_ACTIVITY_KIND_SYNCHRONIZATION && !attachment::is_outdated();
-    if (!stays) disable(kind);
-  }
+  for (const auto& [domain, kind] : kOtherKinds) disable(kind);
 }
 
 void WorkTracing::stop() {

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.commands import PROGRAMS, record, wavetap
+from support.driven import Driven, attach_during
 
 LINKS = "SELECT count(*), count(DISTINCT call_id) FROM kernels"
 
@@ -40,10 +41,19 @@ def test_a_pause_during_a_blocked_launch_takes_hold_as_that_ends(stand_in, tmp_p
     assert recording.counts("kernels") == {"slow": 1, "b": 1}
 
 
-def test_a_pause_keeps_the_hooks_that_came_with_the_tracing_of_waits(stand_in, tmp_path):
-    given = "launch a\nstall_in_another_call profiler_stop\nprofiler_start\nlaunch b c"
-    recording = record(tmp_path, *command(stand_in), options=["--api-trace"], input=given)
-    assert recording.rows(LINKS) == [(3, 3)]
+@pytest.mark.parametrize("options", [[], ["--api-trace"]], ids=str)
+@pytest.mark.parametrize("is_attached", [False, True])
+def test_many_pauses_wear_off_no_hook(is_attached, options, stand_in, tmp_path):
+    lines = ["stall_in_another_call profiler_stop", "profiler_start", "launch a"]
+    lines += ["profiler_stop", "launch unseen", "profiler_start", "launch a"] * 5
+    if is_attached:
+        with Driven(tmp_path, command(stand_in), ["--on-demand"]) as program:
+            recording = attach_during(program, "first", lines, *options)
+            program.finish()
+    else:
+        recording = record(tmp_path, *command(stand_in), options=options, input="\n".join(lines))
+    assert recording.counts("kernels") == {"a": 6}
+    assert recording.rows(LINKS) == [(6, 6)]
 
 
 def test_a_pause_takes_hold_among_threads_that_block_in_turn(stand_in, tmp_path):

@@ -53,6 +53,25 @@ def test_busy_threads_keep_their_work_through_a_hundred_pauses(case, tmp_path):
     assert recording.rows(found) == [(1000, 1000)]
 
 
+@pytest.mark.parametrize("options", [[], ["--api-trace"]], ids=str)
+def test_each_attach_outlasts_a_hundred_pauses(options, tmp_path):
+    program, source = tmp_path / "paused", PROGRAMS / "cuda/paused_again_and_again.cu"
+    run("nvcc", "-arch=native", source, "-o", program)
+    found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE grid_x = 2"
+    with Driven(tmp_path, [program, "kernel", "driven"]) as driven:
+        for name in ("first", "second"):
+            assert attach_during(driven, name, ["go"], *options).rows(found) == [(1000, 1000)]
+        driven.finish()
+
+
+def test_pauses_are_obeyed_between_the_windows_of_torch_profiler(tmp_path):
+    recording = record(tmp_path, sys.executable, SERVING, "paused_between_profiles")
+    assert json.loads(recording.stdout) == [1] * 6
+    found = """SELECT operator, count(*), count(DISTINCT call_id) FROM kernels
+        WHERE name LIKE '%sin_kernel%' OR name LIKE '%cos_kernel%' GROUP BY 1"""
+    assert recording.rows(found) == [("aten::sin_", 12, 12)]
+
+
 def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):
     with Driven(tmp_path, [sys.executable, SERVING, "server"]) as server:
         for name, total in [("first", 2050), ("second", 4100)]:

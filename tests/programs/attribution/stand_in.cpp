@@ -4,7 +4,8 @@
 // the calling thread, records come later, and a launch during a capture only adds a node. As in
 // CUPTI, there is one subscriber, one clock and one owner of the buffers, a record is made only if
 // its kind is on at the call, calls have no ids while nothing is traced, and only a forced flush
-// returns work that has not ended, which loses its times. If a call is no longer hooked on its way
+// returns work that has not ended, which loses its times. A call is hooked, and so recorded and
+// heard, while it was switched on more often than off. If it is no longer hooked on its way
 // out, its thread keeps that id for good. If the tracing of kernels goes off during a launch,
 // no later kernel of that thread is reported.
 #include <cupti.h>
@@ -96,6 +97,7 @@ CUpti_BuffersCallbackCompleteFunc complete;
 CUpti_TimestampCallbackFunc now = wall_clock;
 std::atomic<CUpti_CallbackFunc> subscriber;
 std::atomic<bool> calls_back[2][2048], traces_call[2048], traces[128];
+std::atomic<int> hooks[2][2048];
 std::atomic<uint32_t> last_correlation;
 thread_local std::vector<uint64_t> external_ids;
 thread_local bool is_thread_lost;
@@ -158,24 +160,20 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   void* arguments[] = {first, second};
   int result = 0;
   CUpti_CallbackData data{};
-  bool is_traced = traces_call[id];
+  bool was_hooked = hooks[0][id], is_traced = was_hooked && traces_call[id];
   bool has_id = is_traced || traces[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] ||
                 traces[CUPTI_ACTIVITY_KIND_GRAPH_TRACE];
   data.correlationId = stuck_id ? stuck_id : has_id ? ++last_correlation : 0;
-  auto is_hooked = [&] {
-    return (traces[CUPTI_ACTIVITY_KIND_RUNTIME] && id != kOther) ||
-           traces[CUPTI_ACTIVITY_KIND_SYNCHRONIZATION] || traces_call[id] || calls_back[0][id];
-  };
-  bool was_hooked = is_hooked();
   data.functionParams = arguments;
   data.functionReturnValue = &result;
   auto call_back = [&](int driver, CUpti_ApiCallbackSite site) {
     data.callbackSite = site;
     data.functionName = pair.names[driver];
     CUpti_CallbackFunc callback = subscriber;
-    if (!callback || !calls_back[driver][pair.ids[driver]]) return;
-    callback(nullptr, driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API,
-             pair.ids[driver], &data);
+    CUpti_CallbackId own_id = pair.ids[driver];
+    if (!callback || !calls_back[driver][own_id] || !hooks[driver][own_id]) return;
+    callback(nullptr, driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, own_id,
+             &data);
   };
   uint64_t start = now();
   int levels = id == kStop && first ? 1 : 2;
@@ -200,21 +198,34 @@ void make_call(Call id, Work work, void* first = nullptr, void* second = nullptr
   if ((id == kSynchronize || id == kLaunch || id == kOther) && first)
     usleep(reinterpret_cast<uintptr_t>(first));
   is_thread_lost |= id == kLaunch && traces_kernels && kernel_pauses > earlier_pauses;
-  if (was_hooked && !is_hooked()) stuck_id = ++last_correlation;
+  if (was_hooked && !hooks[0][id]) stuck_id = ++last_correlation;
   for (int driver = levels; driver-- > 0;) call_back(driver, CUPTI_API_EXIT);
+}
+
+void count_hook(bool of_driver, size_t id, bool on) {
+  if (on || hooks[of_driver][id]) hooks[of_driver][id] += on ? 1 : -1;
 }
 
 void switch_kind(CUpti_ActivityKind kind, bool on) {
   // The real one may wait for the GPU, which ends a capture.
   if (is_capturing) abort();
   kernel_pauses += kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && !on;
-  traces[kind] = on;
+  if (traces[kind].exchange(on) != on) {
+    for (bool of_driver : {false, true}) {
+      auto of_calls = of_driver ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME;
+      if (kind != of_calls && kind != CUPTI_ACTIVITY_KIND_SYNCHRONIZATION) continue;
+      for (size_t id = 0; id < 2048; ++id) count_hook(of_driver, id, on);
+    }
+  }
   for (auto& is_on : traces_call) is_on = kind == CUPTI_ACTIVITY_KIND_RUNTIME ? on : is_on.load();
 }
 
 void switch_callbacks(CUpti_CallbackDomain domain, size_t first, size_t end, bool on) {
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
-  for (size_t id = first; id < end; ++id) calls_back[domain == CUPTI_CB_DOMAIN_DRIVER_API][id] = on;
+  bool of_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+  for (size_t id = first; id < end; ++id) {
+    if (calls_back[of_driver][id].exchange(on) != on) count_hook(of_driver, id, on);
+  }
 }
 
 void unsubscribe() {
@@ -230,7 +241,6 @@ void unsubscribe() {
 #define SUCCEEDS(name, ...) DOES(name, (__VA_ARGS__), void())
 SUCCEEDS(cuptiActivitySetAttribute, CUpti_ActivityAttribute, size_t*, void*)
 SUCCEEDS(cuptiActivityGetNumDroppedRecords, CUcontext, uint32_t, size_t*)
-SUCCEEDS(cuptiActivityEnableDriverApi, CUpti_CallbackId, uint8_t)
 SUCCEEDS(cuptiActivityEnableCudaEventDeviceTimestamps, uint8_t)
 SUCCEEDS(cuptiGetResultString, CUptiResult, const char**)
 SUCCEEDS(cuptiGetStreamId, CUcontext, CUstream, uint32_t*)
@@ -243,7 +253,8 @@ DOES(cuptiActivityEnable, (CUpti_ActivityKind kind), switch_kind(kind, true))
 DOES(cuptiActivityDisable, (CUpti_ActivityKind kind), switch_kind(kind, false))
 // The real one documents no error for an id that it does not know.
 DOES(cuptiActivityEnableRuntimeApi, (CUpti_CallbackId id, uint8_t on),
-     id < CUPTI_RUNTIME_TRACE_CBID_SIZE ? void(traces_call[id] = on) : abort())
+     id < CUPTI_RUNTIME_TRACE_CBID_SIZE ? count_hook(false, id, traces_call[id] = on) : abort())
+DOES(cuptiActivityEnableDriverApi, (CUpti_CallbackId id, uint8_t on), count_hook(true, id, on))
 DOES(cuptiActivityRegisterTimestampCallback, (CUpti_TimestampCallbackFunc clock), now = clock,
      busy_until = 0)
 DOES(cuptiActivityRegisterCallbacks,
@@ -282,6 +293,7 @@ CUptiResult cuptiFinalize() {
   for (size_t kind = 0; kind < std::size(traces); ++kind) {
     switch_kind(CUpti_ActivityKind(kind), false);
   }
+  for (auto& of_domain : hooks) std::fill(std::begin(of_domain), std::end(of_domain), 0);
   request = nullptr, now = wall_clock, busy_until = 0, ++finalisations;
   return CUPTI_SUCCESS;
 }
@@ -394,7 +406,7 @@ void end_graphics_capture() {
 void get_device() {
   make_call(kOther, [](uint32_t) {});
 }
-// As the call inside each real launch that only the tracing of waits hooks.
+// As the call inside each real launch that is not recorded by default.
 void stall_in_another_call(long microseconds) {
   make_call(kOther, [](uint32_t) {}, reinterpret_cast<void*>(microseconds));
 }

@@ -1,11 +1,13 @@
 // paused_again_and_again WORK: two threads start such work while a third switches the profiler.
-// Then each starts 500 more, which are larger.
+// Then each starts 500 more, which are larger. With a second argument, once for each line of input.
 #include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <iostream>
 #include <string>
 #include <thread>
 
@@ -43,10 +45,10 @@ void keep_working(const std::string& work) {
   for (int count = 0; count < 500; ++count) start(2);
 }
 
-int main(int, char** words) {
+int switch_beside(const char* work) {
   using namespace std::chrono_literals;
-  cudaFree(nullptr);
-  std::thread first(keep_working, words[1]), second(keep_working, words[1]);
+  ready_threads = 0, is_done = false;
+  std::thread first(keep_working, work), second(keep_working, work);
   while (ready_threads < 2) std::this_thread::sleep_for(1ms);
   for (int turn = 0; turn < 100; ++turn) {
     std::this_thread::sleep_for(1ms);
@@ -58,4 +60,12 @@ int main(int, char** words) {
   is_done = true;
   first.join(), second.join();
   return cudaDeviceSynchronize();
+}
+
+int main(int count, char** words) {
+  cudaFree(nullptr);
+  if (count == 2) return switch_beside(words[1]);
+  std::cout << getpid() << std::endl;
+  for (std::string line; getline(std::cin, line);)
+    std::cout << switch_beside(words[1]) << std::endl;
 }

@@ -108,6 +108,24 @@ def scheduled_profiler():
     return seen
 
 
+def paused_between_profiles():
+    import torch
+
+    value, seen = torch.ones(1024, device="cuda"), []
+    for _ in range(6):
+        with torch.profiler.profile() as profile:
+            value.sin_()
+            torch.cuda.synchronize()
+        seen.append(sum("sin_kernel" in event.name for event in profile.events()))
+        torch.cuda.profiler.stop()
+        value.cos_()
+        torch.cuda.synchronize()
+        torch.cuda.profiler.start()
+        value.sin_()
+        torch.cuda.synchronize()
+    return seen
+
+
 def jax_profiler():
     import jax
 
