@@ -266,10 +266,9 @@ void explain_refusal(const Cupti& cupti, CUptiResult result) {
 
 CUptiResult set_up_cupti() {
   const Cupti& cupti = backend.load()->cupti;
-  for (auto attribute : kBufferAttributes) {
-    uint8_t on = 1;
-    size_t size = sizeof on;
-    cupti.cuptiActivitySetAttribute(attribute, &size, &on);  // Older versions just run slower.
+  for (auto [name, value] : kBufferAttributes) {
+    size_t size = sizeof value;
+    cupti.cuptiActivitySetAttribute(name, &size, &value);  // Older versions need neither.
   }
   if (auto result = cupti.cuptiSetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM)) return result;
   if (auto result = cupti.cuptiActivityRegisterTimestampCallback(timestamp)) return result;

@@ -42,9 +42,15 @@ namespace wavetap::cuda {
 // Above the id of any runtime or driver call.
 constexpr CUpti_CallbackId kMostCalls = 2048;
 
-// We switch these on.
-constexpr CUpti_ActivityAttribute kBufferAttributes[] = {
-    CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER};
+constexpr struct {
+  CUpti_ActivityAttribute name;
+  uint8_t value;
+} kBufferAttributes[] = {
+    {CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, 1},
+    // A thread takes room in a buffer of its own without a lock, so a flush from another thread can
+    // free it meanwhile. That loses records or crashes the program.
+    {CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, 0},
+};
 
 struct Cupti {
 #define X(name) decltype(&::name) name = nullptr;

@@ -1,6 +1,5 @@
 #include "cuda/sharing.h"
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <utility>
@@ -376,10 +375,10 @@ CUptiResult read_clock(uint64_t* time) {
 }
 
 CUptiResult set_attribute(CUpti_ActivityAttribute attribute, size_t* size, void* value) {
-  bool is_of_buffers =
-      std::count(std::begin(kBufferAttributes), std::end(kBufferAttributes), attribute);
-  return is_of_buffers ? CUPTI_SUCCESS
-                       : shared->real.cuptiActivitySetAttribute(attribute, size, value);
+  for (const auto& ours : kBufferAttributes) {
+    if (ours.name == attribute) return CUPTI_SUCCESS;
+  }
+  return shared->real.cuptiActivitySetAttribute(attribute, size, value);
 }
 
 // Kineto and XLA both take the system's numbers for threads.

@@ -72,6 +72,15 @@ def test_pauses_are_obeyed_between_the_windows_of_torch_profiler(tmp_path):
     assert recording.rows(found) == [("aten::sin_", 12, 12)]
 
 
+@pytest.mark.parametrize("wait", ["stream", "copy", "launch"])
+def test_a_blocked_thread_hides_no_later_launch_of_another_from_a_kill(wait, tmp_path):
+    program = tmp_path / "killed"
+    run("nvcc", "-arch=native", PROGRAMS / "cuda/killed_beside_a_wait.cu", "-o", program)
+    recording = record(tmp_path, program, wait, options=["--api-trace"], status=-9)
+    found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
+    assert recording.rows(found) == [(100, 100)]
+
+
 def test_a_servers_graphs_give_the_same_results_through_two_attaches(tmp_path):
     with Driven(tmp_path, [sys.executable, SERVING, "server"]) as server:
         for name, total in [("first", 2050), ("second", 4100)]:

@@ -107,7 +107,7 @@ auto& names = *new std::set<std::string>;
 auto& executables = *new std::vector<Graph>(4096);
 // One at a time, so that every graph has the address of an earlier one.
 auto& graph = *new Graph;
-bool is_capturing;
+bool is_capturing, is_per_thread = true;
 bool is_held_up;  // Some stream waits for the program.
 uint32_t last_graph;
 int finalisations;
@@ -239,7 +239,8 @@ void unsubscribe() {
 #define DOES(name, arguments, ...) \
   CUptiResult name arguments { return __VA_ARGS__, CUPTI_SUCCESS; }
 #define SUCCEEDS(name, ...) DOES(name, (__VA_ARGS__), void())
-SUCCEEDS(cuptiActivitySetAttribute, CUpti_ActivityAttribute, size_t*, void*)
+DOES(cuptiActivitySetAttribute, (CUpti_ActivityAttribute name, size_t*, void* value),
+     name == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && (is_per_thread = *(uint8_t*)value))
 SUCCEEDS(cuptiActivityGetNumDroppedRecords, CUcontext, uint32_t, size_t*)
 SUCCEEDS(cuptiActivityEnableCudaEventDeviceTimestamps, uint8_t)
 SUCCEEDS(cuptiGetResultString, CUptiResult, const char**)
@@ -294,7 +295,7 @@ CUptiResult cuptiFinalize() {
     switch_kind(CUpti_ActivityKind(kind), false);
   }
   for (auto& of_domain : hooks) std::fill(std::begin(of_domain), std::end(of_domain), 0);
-  request = nullptr, now = wall_clock, busy_until = 0, ++finalisations;
+  request = nullptr, now = wall_clock, busy_until = 0, is_per_thread = true, ++finalisations;
   return CUPTI_SUCCESS;
 }
 
@@ -312,6 +313,8 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* records, size_t size, CUpti_Acti
 
 CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
   std::lock_guard lock(mutex);
+  // The real one may free a buffer in which its thread is taking room.
+  if (is_per_thread && request && gettid() != getpid()) abort();
   for (size_t offset = 0; is_forced && offset < buffer.used; offset += sizeof(Record)) {
     auto& kernel = reinterpret_cast<Record*>(buffer.data + offset)->kernel;
     bool is_running = kernel.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kernel.end > now();
