@@ -94,14 +94,16 @@ void Records::store_returned(uint8_t* buffer, size_t used_bytes) {
 
 void Records::store_withheld() {
   std::lock_guard lock(mutex_);
-  for (uint8_t* buffer : buffers.lent()) read_in_place(buffer, withheld_[buffer]);
+  size_t overdue_count = 0;
+  for (uint8_t* buffer : buffers.lent()) read_in_place(buffer, withheld_[buffer], overdue_count);
 }
 
 void Records::mark_before_guest() {
   std::lock_guard lock(mutex_);
+  size_t overdue_count = 0;
   for (uint8_t* buffer : buffers.lent()) {
     Withheld& withheld = withheld_[buffer];
-    read_in_place(buffer, withheld);
+    read_in_place(buffer, withheld, overdue_count);
     withheld.before_guest_count = withheld.records.size();
   }
 }
@@ -133,12 +135,12 @@ size_t Records::record_bytes(uint32_t kind) {
   return known->second;
 }
 
-void Records::read_in_place(uint8_t* buffer, Withheld& withheld) {
+void Records::read_in_place(uint8_t* buffer, Withheld& withheld, size_t& overdue_count) {
   const size_t count_before = withheld.records.size();
   const uint64_t latest_ns = system_time_ns() + kClockSlackNs;
   alignas(8) uint8_t copy[kLargestRecordBytes];
   auto& record = *reinterpret_cast<CUpti_Activity*>(copy);
-  size_t offset = withheld.settled_bytes, overdue_count = 0;
+  size_t offset = withheld.settled_bytes;
   for (size_t index = withheld.settled_count; offset < BufferPool::kBufferBytes; ++index) {
     uint32_t marked =
         __atomic_load_n(reinterpret_cast<uint32_t*>(buffer + offset), __ATOMIC_ACQUIRE);

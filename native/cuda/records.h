@@ -54,7 +54,7 @@ class Records {
   bool was_unasked(const CUpti_Activity& record, const Progress& progress);
   void store(const CUpti_Activity& record, const Progress& progress, Seen& seen);
   size_t record_bytes(uint32_t kind);
-  void read_in_place(uint8_t* buffer, Withheld& withheld);
+  void read_in_place(uint8_t* buffer, Withheld& withheld, size_t& overdue_count);
 
   const Cupti& cupti_;
   std::mutex mutex_;
