@@ -78,6 +78,18 @@ def uneven_collections(program, step):
         program.collect(time, "train.py:33:<module>", "train.py:15:free_memory")
 
 
+def three_uneven_collections(program, step):
+    healthy(program, step)
+    if time := uneven(step) * (step < 20):
+        program.collect(time, "train.py:33:<module>", "train.py:15:free_memory")
+
+
+def one_collection(program, step):
+    healthy(program, step)
+    if step == 14:
+        program.collect(700_000, "train.py:33:<module>", "train.py:15:free_memory")
+
+
 def uneven_lack_of_processors(program, step):
     program.work(uneven(step), "train.py:30:<module>", state="runnable")
     healthy(program, step)
@@ -149,15 +161,17 @@ EXPECTED = {
     collate_and_item: (["data_loading", "sync"], ["finding 2 also counts"]),
     starved_and_item: (["data_loading"], ["2 workers", "in the workers: decode (data.py:7)"]),
     collections: (["garbage_collection"], ["3 collections", "free_memory (train.py:15)"]),
-    uneven_collections: (["garbage_collection"], ["5 collections"]),
-    uneven_lack_of_processors: (["cpu_starved"], ["quota"]),
-    uneven_gil: (["gil"], ["poll (watch.py:5)"]),
     metrics: (["host_work"], ["in evaluate", "(sklearn/ranking.py:400), under evaluate"]),
     gil: (["gil"], ["poll (watch.py:5)"]),
     no_processor: (["cpu_starved"], ["quota"]),
     recompile: (["compilation"], ["compiled again", "train.py:31", "torch.compile"]),
     code_for_each_new_shape: (["compilation"], ["each new shape"]),
     one_checkpoint: (["outlier_steps"], ["step 21", "save (train.py:24)"]),
+    uneven_collections: (["garbage_collection"], ["5 collections"]),
+    three_uneven_collections: (["garbage_collection"], ["3 collections"]),
+    one_collection: (["outlier_steps"], ["because of garbage collection", "gc.freeze()"]),
+    uneven_lack_of_processors: (["cpu_starved"], ["quota"]),
+    uneven_gil: (["gil"], ["poll (watch.py:5)"]),
 }
 
 
@@ -218,6 +232,11 @@ def test_the_stake_is_what_the_cure_gains(body, results):
     steps, cured = results[body].steps, results[healthy].steps.duration_ns[-8:].mean()
     gain_ns = (steps.duration_ns[steps.warm_up :] - cured).sum()
     assert merge([results[body]]).findings[0].stake_ns == pytest.approx(gain_ns, rel=0.12)
+
+
+def test_slow_steps_yield_to_their_cause_found_in_another_process(results):
+    findings = merge([results[one_collection], results[collections]]).findings
+    assert [finding.kind for finding in findings] == ["garbage_collection"]
 
 
 def test_idle_time_still_adds_up(results):

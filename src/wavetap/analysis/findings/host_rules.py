@@ -41,6 +41,13 @@ _LOADING = re.compile(
 )
 _MOSTLY = 0.6
 _PREFETCH = "Prepare the next input while the GPU works, in other processes or ahead of time."
+CURES = {
+    "garbage_collection": "Take gc.collect() out of the loop, if it is there. Otherwise call "
+    "gc.freeze() once the model is built, or raise gc.set_threshold().",
+    "gil": "Move the other threads' work into a process of its own, or let them sleep in between.",
+    "cpu_starved": "Give the job more cores, or run fewer threads and workers on those that it has "
+    "(OMP_NUM_THREADS, num_workers).",
+}
 
 
 def host_findings(
@@ -223,8 +230,7 @@ class _Rules(DeviceRules):
             f"{counted(count, 'collection')} took {duration(total_ns)}, and {full:,} of them went "
             "through all objects.",
             listed(functions) or "wherever objects are made",
-            "Take gc.collect() out of the loop, if it is there. Otherwise call gc.freeze() once "
-            "the model is built, or raise gc.set_threshold().",
+            CURES["garbage_collection"],
             rows,
         )
 
@@ -238,7 +244,7 @@ class _Rules(DeviceRules):
             stake_ns,
             f"The GPU was idle for about {duration(stake_ns)} while it waited for the GIL.",
             f"on another thread: {listed(holders)}" if holders else "the other Python threads",
-            "Move that thread's work into a process of its own, or let it sleep between turns.",
+            CURES["gil"],
             rows,
         )
 
@@ -252,8 +258,7 @@ class _Rules(DeviceRules):
             f"The GPU was idle for about {duration(stake_ns)} because that thread was ready to run "
             "and no core was free.",
             "the job's cores: its affinity, its container's CPU quota, and what else runs on them",
-            "Give the job more cores, or run fewer threads and workers on those that it has "
-            "(OMP_NUM_THREADS, num_workers).",
+            CURES["cpu_starved"],
             rows,
         )
 

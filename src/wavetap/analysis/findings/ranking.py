@@ -23,7 +23,7 @@ def ranked_findings(
     processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits], workers: Workers
 ) -> list[Finding]:
     waits = {(rank.process, rank.device): rank.wait_ns for rank in ranks}
-    found = []
+    found, causes = [], []
     for analysis in processes:
         own = [
             finding
@@ -34,10 +34,11 @@ def ranked_findings(
                 *host_findings(analysis, device, workers),
             ]
         ]
-        found += [*_with_leaks(analysis, own), *outlier_findings(analysis, own)]
-        found += failure_findings(analysis)
+        causes += own
+        found += [*_with_leaks(analysis, own), *failure_findings(analysis)]
         for device in () if analysis.distortion else analysis.devices:
             found += kernel_findings(analysis, device)
+    found += [finding for analysis in processes for finding in outlier_findings(analysis, causes)]
     across_ranks = rank_findings(processes, ranks, found)
     same = defaultdict(list)
     for finding in sorted(found, key=lambda finding: -finding.stake_ns):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wavetap.analysis.findings.functions import hot_functions, listed, samples_of
+from wavetap.analysis.findings.host_rules import CURES
 from wavetap.analysis.findings.stakes import (
     COST_SHARE,
     FAULT_SHARE,
@@ -51,8 +52,10 @@ def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> It
     start_ns, end_ns = int(steps.start_ns[worst]), int(steps.end_ns[worst])
     cause, rows = _slowed_by(analysis, start_ns, end_ns, durations[worst] - usual_ns)
     if cause in SET_APART or any(
-        2 * f.stake_ns > stake_ns and (f.cause == cause or start_ns <= (f.start_ns or 0) <= end_ns)
+        f.cause == cause
+        or (f.process == analysis.process and start_ns <= (f.start_ns or 0) <= end_ns)
         for f in others
+        if 2 * f.stake_ns > stake_ns
     ):
         return  # That finding says why.
     functions = hot_functions(
@@ -77,7 +80,9 @@ def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> It
         + (f": {listed(functions)}" if functions else ""),
         "Look for evaluation, larger inputs or autotuning in those steps."
         if works_more
-        else "Look for checkpoints, logging or the start of an epoch in those steps.",
+        else CURES.get(
+            cause, "Look for checkpoints, logging or the start of an epoch in those steps."
+        ),
         analysis.process,
         None,
         start_ns,

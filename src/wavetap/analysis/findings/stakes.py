@@ -45,7 +45,7 @@ def recurring(rows: Sequence[IdleTime]) -> int:
         in_gap[row.start_ns] += row.longest_ns
     total_ns, gaps, longest_ns = total(rows), gap_count(rows), max(in_gap.values(), default=0)
     if 2 * longest_ns > total_ns:
-        total_ns, gaps = total_ns - longest_ns, gaps - 1 if rows[0].cause in _NAMED else 0
+        total_ns, gaps = total_ns - longest_ns, gaps if rows[0].cause in _NAMED else 0
     return total_ns if gaps >= LEAST_REPEATS else 0
 
 
