@@ -20,7 +20,8 @@ test: test-packages install $(VENV)/.dev
 
 soak: test-packages install $(VENV)/.dev
 	@scripts/system-packages.sh soak
-	$(BIN)/pytest -n auto -m soak
+	$(BIN)/pytest -n auto -m "soak and not alone"
+	$(BIN)/pytest -m alone
 	WAVETAP_TEST_KILLS=1000 $(BIN)/pytest -n auto tests/survival/test_kills.py
 	WAVETAP_TEST_ALL_DOCS=1 $(BIN)/pytest -n auto tests/docs
 

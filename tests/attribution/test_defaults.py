@@ -79,6 +79,7 @@ def flawed(stand_in, directory, *words):
 
 
 @pytest.mark.soak
+@pytest.mark.alone
 def test_a_real_loaders_workers_are_sampled_and_named(stand_in, tmp_path):
     recording = flawed(stand_in, tmp_path, "--flaw", "starved", "--steps", 12)
     top = analysis_of(recording.capture).findings[0]
@@ -88,6 +89,7 @@ def test_a_real_loaders_workers_are_sampled_and_named(stand_in, tmp_path):
 
 
 @pytest.mark.soak
+@pytest.mark.alone
 @pytest.mark.parametrize("flaw", ["collate", "gc", "host", "gil", "cpu", "sync", "recompile"])
 def test_each_flaw_of_a_real_python_job_is_the_top_finding(flaw, stand_in, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "examples/jobs")
