@@ -23,7 +23,8 @@ def ranked_findings(
     processes: Sequence[ProcessAnalysis], ranks: Sequence[RankWaits], workers: Workers
 ) -> list[Finding]:
     waits = {(rank.process, rank.device): rank.wait_ns for rank in ranks}
-    found, causes = [], []
+    found, of_process = [], []
+    stakes_ns: dict[str | None, int] = {}
     for analysis in processes:
         own = [
             finding
@@ -34,11 +35,14 @@ def ranked_findings(
                 *host_findings(analysis, device, workers),
             ]
         ]
-        causes += own
+        of_process.append(own)
+        for finding in own:
+            stakes_ns[finding.cause] = max(stakes_ns.get(finding.cause, 0), finding.stake_ns)
         found += [*_with_leaks(analysis, own), *failure_findings(analysis)]
         for device in () if analysis.distortion else analysis.devices:
             found += kernel_findings(analysis, device)
-    found += [finding for analysis in processes for finding in outlier_findings(analysis, causes)]
+    for analysis, own in zip(processes, of_process, strict=True):
+        found += outlier_findings(analysis, own, stakes_ns)
     across_ranks = rank_findings(processes, ranks, found)
     same = defaultdict(list)
     for finding in sorted(found, key=lambda finding: -finding.stake_ns):

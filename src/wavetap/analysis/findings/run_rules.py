@@ -1,7 +1,7 @@
 """The findings about unusual steps and ranks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -35,7 +35,10 @@ from wavetap.analysis.wording import (
 OF_COMMUNICATION = "communication", "pipeline_bubble"  # These make no rank late.
 
 
-def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> Iterator[Finding]:
+def outlier_findings(
+    analysis: ProcessAnalysis, own: Sequence[Finding], stakes_ns: Mapping[str | None, int]
+) -> Iterator[Finding]:
+    """`stakes_ns` has the largest stake that each cause has in any process."""
     # A step in which recording was paused looks slow.
     is_distorted = analysis.is_partial or analysis.distortion
     if not (steps := analysis.steps) or not analysis.devices or is_distorted:
@@ -51,12 +54,8 @@ def outlier_findings(analysis: ProcessAnalysis, others: Sequence[Finding]) -> It
     worst = slow[durations[slow].argmax()]
     start_ns, end_ns = int(steps.start_ns[worst]), int(steps.end_ns[worst])
     cause, rows = _slowed_by(analysis, start_ns, end_ns, durations[worst] - usual_ns)
-    if cause in SET_APART or any(
-        f.cause == cause
-        or (f.process == analysis.process and start_ns <= (f.start_ns or 0) <= end_ns)
-        for f in others
-        if 2 * f.stake_ns > stake_ns
-    ):
+    in_step = [f.stake_ns for f in own if start_ns <= (f.start_ns or 0) <= end_ns]
+    if cause in SET_APART or 2 * max([stakes_ns.get(cause, 0), *in_step]) > stake_ns:
         return  # That finding says why.
     functions = hot_functions(
         samples_of(device, cause, {row.path for row in rows}) for device in analysis.devices
