@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 from support.attribution import marked_lines
 from support.commands import PROGRAMS, record, run, wavetap
-from support.cuda_runs import has_gpu
+from support.cuda_runs import build_cuda, has_gpu
 from support.driven import Driven, attach_during
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")]
@@ -32,8 +32,7 @@ def test_one_process_switches_two_windows_with_the_lines_of_equal_graphs(tmp_pat
 @pytest.mark.parametrize("options", [[], ["--selected-regions"], ["--api-trace"]])
 @pytest.mark.parametrize("words", [[], ["in_a_launch"]])
 def test_a_pause_during_another_threads_call_spares_its_later_calls(words, options, tmp_path):
-    program = tmp_path / "paused_in_a_call"
-    run("nvcc", "-arch=native", PROGRAMS / "cuda/paused_in_a_call.cu", "-o", program)
+    program = build_cuda("paused_in_a_call", tmp_path)
     recording = record(tmp_path, program, *words, options=options)
     found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
     assert recording.rows(found) == [(1000, 1000)], recording.stderr
@@ -44,8 +43,7 @@ def test_a_pause_during_another_threads_call_spares_its_later_calls(words, optio
 )
 def test_busy_threads_keep_their_work_through_a_hundred_pauses(case, tmp_path):
     work, *options = case.split()
-    program, source = tmp_path / "paused", PROGRAMS / "cuda/paused_again_and_again.cu"
-    run("nvcc", "-arch=native", source, "-o", program)
+    program = build_cuda("paused_again_and_again", tmp_path)
     recording = record(tmp_path, program, work, options=options)
     table = {"copy": "memory_copies", "memset": "memsets"}.get(work, "kernels")
     size = "grid_x" if table == "kernels" else "bytes"
@@ -55,8 +53,7 @@ def test_busy_threads_keep_their_work_through_a_hundred_pauses(case, tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--api-trace"]], ids=str)
 def test_each_attach_outlasts_a_hundred_pauses(options, tmp_path):
-    program, source = tmp_path / "paused", PROGRAMS / "cuda/paused_again_and_again.cu"
-    run("nvcc", "-arch=native", source, "-o", program)
+    program = build_cuda("paused_again_and_again", tmp_path)
     found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE grid_x = 2"
     with Driven(tmp_path, [program, "kernel", "driven"]) as driven:
         for name in ("first", "second"):
@@ -74,8 +71,7 @@ def test_pauses_are_obeyed_between_the_windows_of_torch_profiler(tmp_path):
 
 @pytest.mark.parametrize("wait", ["stream", "copy", "launch"])
 def test_a_blocked_thread_hides_no_later_launch_of_another_from_a_kill(wait, tmp_path):
-    program = tmp_path / "killed"
-    run("nvcc", "-arch=native", PROGRAMS / "cuda/killed_beside_a_wait.cu", "-o", program)
+    program = build_cuda("killed_beside_a_wait", tmp_path)
     recording = record(tmp_path, program, wait, options=["--api-trace"], status=-9)
     found = "SELECT count(*), count(DISTINCT call_id) FROM kernels WHERE name LIKE 'later%'"
     assert recording.rows(found) == [(100, 100)]
@@ -131,8 +127,7 @@ def test_each_window_of_a_programs_profiler_is_the_same(name, options, env, tmp_
 
 
 def test_whole_graphs_time_every_replay_of_a_deep_queue(tmp_path):
-    program = tmp_path / "known_graph"
-    run("nvcc", "-arch=native", "-std=c++17", PROGRAMS / "cuda/known_graph.cu", "-o", program)
+    program = build_cuda("known_graph", tmp_path)
     recording = record(tmp_path, program, "500", options=["--whole-graphs"])
     assert recording.counts("kernels", where="graph_exec NOT NULL") == {
         "whole replay of graph 2": 500

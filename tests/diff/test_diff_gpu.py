@@ -4,16 +4,15 @@ import itertools
 import json
 
 import pytest
-from support.commands import PROGRAMS, record, run, wavetap
-from support.cuda_runs import has_gpu
+from support.commands import record, run, wavetap
+from support.cuda_runs import build_cuda, has_gpu
 
 
 @pytest.mark.gpu
 def test_repeated_runs_pass_and_a_slower_kernel_fails(tmp_path):
     if not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
-    program = tmp_path / "steady_steps"
-    run("nvcc", "-arch=native", PROGRAMS / "cuda/steady_steps.cu", "-o", program)
+    program = build_cuda("steady_steps", tmp_path)
     run(program, 200_000)  # Wakes the GPU's clocks.
     runs = [
         record(tmp_path / side, program, turns, name=str(number)).capture

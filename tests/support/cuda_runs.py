@@ -54,6 +54,12 @@ def has_gpu():
     )
 
 
+def build_cuda(name, directory):
+    program = directory / name
+    run("nvcc", "-arch=native", "-std=c++17", PROGRAMS / f"cuda/{name}.cu", "-o", program)
+    return program
+
+
 def saved_run(name, directory):
     with tarfile.open(SAVED / f"{name}.tar.xz") as archive:
         archive.extractall(directory, filter="data")
