@@ -48,7 +48,7 @@ constexpr struct {
 } kBufferAttributes[] = {
     {CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, 1},
     // A thread takes room in a buffer of its own without a lock, so a flush from another thread can
-    // free it meanwhile. That loses records or crashes the program.
+    // free it meanwhile. That crashes the program.
     {CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, 0},
 };
 
